@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Every target is a command of rig/__main__.py: see `make help`.
+
+TARGETS := help demo test test-all bench run shell tree refresh series \
+	clean clean-cache
+VARIABLES := KSRC QEMU_SRC CPU KERNEL SMP MODEL CMD SHARE TIMEOUT T
+PYTHON := /usr/bin/python3
+
+# The values reach the rig as typed: neither make nor a shell expands them.
+$(foreach name,$(VARIABLES),$(eval override $(name) := $$(value $(name))))
+export $(VARIABLES)
+MAKEOVERRIDES :=
+
+.PHONY: $(TARGETS)
+.NOTPARALLEL:
+
+$(TARGETS): | $(PYTHON)
+	@$(PYTHON) -B -m rig $@
+
+$(PYTHON):
+	@[ "$$(id -u)" = 0 ] || { echo "truecount: Python is missing. Run" \
+		"'sudo apt-get install python3', then try again." >&2; exit 1; }
+	apt-get update && apt-get install -y --no-install-recommends python3

@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`make bench`: what guest/bench.c measures, and the targets for it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from . import builds, guest
+from .proc import say
+
+CPUS = ("skylake", "icelake")
+TICK_MS = 4
+
+Figures = dict[str, dict[str, float]]   # by side, then by name
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    label: str
+    target: str = ""
+    met: Callable[[float, float], bool] | None = None   # of stock, patched
+
+
+def per_sample(name: str, rate: int) -> list[Row]:
+    at = f"{rate // 1000} kHz"
+    return [
+        Row(f"{name}.pmis", f"{at}: PMIs per sample", "0.1 or less",
+            lambda stock, patched: patched <= 0.1),
+        Row(f"{name}.insns", f"{at}: kernel instructions per sample",
+            "half or less", lambda stock, patched: patched <= stock / 2),
+        Row(f"{name}.msr_writes", f"{at}: MSR writes per sample"),
+        Row(f"{name}.rate", f"{at}: samples per second", "within 2%",
+            lambda stock, patched: abs(patched - rate)
+            <= max(rate * 0.02, abs(stock - rate))),
+    ]
+
+
+def per_switch(name: str, kind: str) -> list[Row]:
+    return [
+        Row(f"{name}.insns", f"switch, {kind}: kernel instructions",
+            "+5% or less", lambda stock, patched: patched <= stock * 1.05),
+        Row(f"{name}.msr_writes", f"switch, {kind}: MSR writes",
+            "+0.5 or less", lambda stock, patched: patched <= stock + 0.5),
+    ]
+
+
+ROWS = [
+    *per_sample("4khz", 4000),
+    *per_sample("20khz", 20000),
+    *per_switch("switch_task", "per task"),
+    *per_switch("switch_inherit", "inherited"),
+    *per_switch("switch_cpu", "CPU-wide"),
+    *(Row(f"step.{way}_ms", f"100-fold step {way}: ms to settle",
+          "2x and a tick", lambda stock, patched: patched
+          <= 2 * stock + TICK_MS) for way in ("down", "up")),
+    *(Row(f"sleeper_{name}.rate", f"asleep at ticks, {kind}: samples/s",
+          "as near 4,000", lambda stock, patched: abs(patched - 4000)
+          <= abs(stock - 4000) + 4000 * 0.02)
+      for name, kind in (("task", "per task"), ("cpu", "CPU-wide"))),
+]
+
+
+def prepare(cpu: str) -> Callable[[], Figures]:
+    """Build what the benchmark needs, and return the function that runs it."""
+    machine = guest.Machine(builds.qemu(), cpu, model="pmu-meter=on")
+    files = {"/opt/bin/bench": builds.programs() / "bench"}
+    guests = {side: guest.Guest(machine, builds.kernel(side), files)
+              for side in builds.SIDES}
+
+    def measure() -> Figures:
+        say(f"Measuring stock and patched on the {cpu} model")
+        texts = guest.outputs(guests, "bench", f"bench-{cpu}")
+        return {side: {name: float(value) for name, value
+                       in map(str.split, text.splitlines())}
+                for side, text in texts.items()}
+
+    return measure
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3f}"
+
+
+def table(cpu: str, figures: Figures) -> str:
+    lines = [f"{'On the ' + cpu + ' model':41}{'stock':>8}{'patched':>9}"
+             f"{'ratio':>7}  target"]
+    for row in ROWS:
+        stock, patched = (figures[side][row.name] for side in builds.SIDES)
+        missed = row.met and not row.met(stock, patched)
+        lines.append(
+            f"{row.label:41}{number(stock):>8}{number(patched):>9}"
+            f"{f'{patched / stock:.3f}' if stock else '':>7}  {row.target}"
+            f"{': MISSED' if missed else ''}".rstrip())
+    return "\n".join(lines)
+
+
+def prepare_speed() -> Callable[[], str]:
+    """The model's own speed, the one figure that depends on the host."""
+    qemu, image = builds.qemu(), builds.model_test()
+    billions = 2
+
+    def rate(cpu: str, counters: int) -> str:
+        start = time.monotonic()
+        guest.run_bare(guest.Machine(qemu, cpu), image,
+                       f"speed={billions} counters={counters}")
+        return f"{billions * 1000 / (time.monotonic() - start):,.0f}"
+
+    return lambda: (
+        "Millions of guest instructions a second on this host: "
+        f"{rate('skylake', 1)} counting, {rate('skylake', 0)} with no "
+        f"counter on, {rate('none', 0)} without the model.")

@@ -1,0 +1,259 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Building QEMU, kernels, perf, sparse and the guest programs.
+
+Each result is kept in a folder of the cache that is named after its inputs,
+and built only if that is missing. Object files stay under build/, so the
+next build is incremental. build/ and build/stock/ have the same layout, which
+lets ccache serve the patched build from the stock one.
+"""
+
+import functools
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from . import debian, trees
+from .paths import BUILD, CACHE, RIG
+from .proc import RigError, digest, need_space, output, staged, step
+from .projects import LINUX, QEMU
+
+JOBS = f"-j{len(os.sched_getaffinity(0))}"
+SELFTESTS = "tools/testing/selftests/perf_events"
+
+SIDES = ("stock", "patched")
+# name: which source, and the fragments of rig/configs/
+KERNELS = {
+    "stock": ("stock", ["x86"]),
+    "patched": ("patched", ["x86", "patched"]),
+    "debug": ("patched", ["x86", "patched", "x86-debug"]),
+}
+
+QEMU_OPTIONS = [
+    "--target-list=x86_64-softmmu", "--without-default-features",
+    "--without-default-devices", "--with-devices-x86_64=truecount",
+    "--disable-download", "--disable-docs", "--disable-tools",
+    "--disable-debug-info", "--disable-install-blobs", "--disable-werror",
+    "--disable-qom-cast-debug", "--disable-stack-protector", "--enable-tcg",
+    "--enable-virtfs", "--enable-attr", "--python=/usr/bin/python3",
+]
+PERF_OPTIONS = ["WERROR=0", "BUILD_BPF_SKEL=0", *(f"NO_{name}=1" for name in """
+    LIBBPF LIBPYTHON LIBPERL SLANG GTK2 LIBUNWIND LIBDW LIBLLVM LIBNUMA LIBZSTD
+    LZMA JVMTI LIBBABELTRACE BABELTRACE2 LIBPFM4 CAPSTONE DEMANGLE SDT LIBCAP
+    LIBDEBUGINFOD SHELLCHECK RUST PERF_READ_VDSO32 PERF_READ_VDSOX32
+    """.split()), "JEVENTS_MODEL=haswell,skylake,icelakex,sapphirerapids"]
+# Without these, two builds of one source would boot differently.
+KBUILD_ENV = {
+    "KBUILD_BUILD_TIMESTAMP": "Thu Jan  1 00:00:00 UTC 2026",
+    "KBUILD_BUILD_USER": "truecount", "KBUILD_BUILD_HOST": "truecount",
+    "KBUILD_BUILD_VERSION": "1",
+}
+
+
+def cached(name: str, inputs: list[str], gigabytes: float,
+           build: Callable[[Path], None]) -> Path:
+    folder = CACHE / "built" / f"{name}-{digest(toolchain(), *inputs)}"
+    if not folder.exists():
+        need_space(BUILD, gigabytes)
+        with staged(folder) as partial:
+            build(partial)
+    return folder
+
+
+@functools.cache
+def toolchain() -> str:
+    return output(["gcc", "--version"])
+
+
+@functools.cache
+def linux_id(side: str) -> str:
+    """The git tree of the "stock" or the "patched" source."""
+    if side == "patched":
+        return trees.snapshot(LINUX)
+    return trees.git(LINUX.tree, "rev-parse",
+                     f"{trees.base_of(LINUX)}^{{tree}}")
+
+
+def linux_parts(side: str, *paths: str) -> list[str]:
+    return [trees.git(LINUX.tree, "rev-parse", f"{linux_id(side)}:{path}")
+            for path in paths]
+
+
+def linux_source(side: str) -> Path:
+    if side == "patched":
+        return LINUX.tree
+    return trees.scratch_checkout(LINUX, trees.base_of(LINUX))
+
+
+def objects(source: Path, name: str) -> Path:
+    folder = source.parent / "obj" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def build_env(source: Path) -> dict[str, str]:
+    return {"CCACHE_BASEDIR": str(source.parent), **KBUILD_ENV}
+
+
+def kbuild(title: str, source: Path, obj: Path, *args: str) -> str:
+    return step(title, ["make", JOBS, f"O={obj}", *args], source,
+                build_env(source))
+
+
+def fragments(names: list[str]) -> str:
+    return "".join((RIG / "configs" / f"{name}.config").read_text()
+                   for name in names)
+
+
+def configure(source: Path, obj: Path, names: list[str]) -> None:
+    """tinyconfig and the fragments, every line of which must take effect."""
+    wanted = fragments(names)
+    stamp = obj / "fragments"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    stamp.unlink(missing_ok=True)
+    kbuild("Configuring Linux", source, obj, "tinyconfig")
+    with (obj / ".config").open("a") as config:
+        config.write(wanted)
+    kbuild("Configuring Linux", source, obj, "olddefconfig")
+    got = (obj / ".config").read_text()
+    for line, name in re.findall(r"^((?:# )?(CONFIG_\w+)(?:=.*| is not set))$",
+                                 wanted, re.M):
+        found = re.search(rf"^{name}=.*", got, re.M)
+        if (found[0] if found else f"# {name} is not set") != line:
+            raise RigError(f"'{line}' did not reach {obj}/.config. Correct "
+                           f"it or its dependencies in {RIG}/configs/.")
+    stamp.write_text(wanted)
+
+
+def kernel(name: str) -> Path:
+    """bzImage; for stock also core.i, a large C file for the demo."""
+    side, names = KERNELS[name]
+
+    def build(target: Path) -> None:
+        source = linux_source(side)
+        obj = objects(source, name)
+        configure(source, obj, names)
+        kbuild(f"Building the {name} kernel", source, obj, "bzImage")
+        shutil.copy(obj / "arch/x86/boot/bzImage", target)
+        if side == "stock":
+            kbuild("Preprocessing", source, obj, "kernel/events/core.i")
+            shutil.copy(obj / "kernel/events/core.i", target)
+
+    return cached(f"kernel-{name}", [linux_id(side), fragments(names)], 1,
+                  build)
+
+
+def perf(side: str) -> Path:
+    """perf. The two sides share one for as long as their sources agree."""
+    def build(target: Path) -> None:
+        source = linux_source(side)
+        obj = objects(source, "perf")
+        step(f"Building the {side} perf",
+             ["make", JOBS, "-f", "Makefile.perf", f"O={obj}", *PERF_OPTIONS,
+              f"{obj}/perf"], source / "tools/perf",
+             {**build_env(source), "PYTHONDONTWRITEBYTECODE": "1"})
+        output(["strip", "-g", "-o", target / "perf", obj / "perf"])
+
+    return cached("perf", PERF_OPTIONS + linux_parts(
+        side, "tools/perf", "tools/lib", "tools/include", "tools/arch",
+        "tools/build"), 1, build) / "perf"
+
+
+def programs() -> Path:
+    """The selftests, and the programs in rig/guest/ that share their code."""
+    own = sorted((RIG / "guest").glob("*.c"))
+
+    def build(target: Path) -> None:
+        obj = objects(LINUX.tree, "headers")
+        kbuild("Exporting kernel headers", LINUX.tree, obj, "headers")
+        headers = f"-isystem{obj}/usr/include"
+        folder = LINUX.tree / SELFTESTS
+        (target / "selftests").mkdir()
+        step("Building the selftests",
+             ["make", JOBS, f"OUTPUT={target}/selftests",
+              f"KHDR_INCLUDES={headers}"], folder)
+        for program in own:
+            output(["gcc", "-O2", "-Wall", "-Werror", "-D_GNU_SOURCE", headers,
+                    f"-I{folder}", f"-I{folder.parent}", "-o", target / program.stem, program,
+                    "-lpthread"])
+
+    return cached("programs", [
+        *linux_parts("patched", "tools/testing/selftests", "include/uapi"),
+        *(path.read_text() for path in own)], 0.2, build)
+
+
+def selftests() -> dict[str, Path]:
+    """The selftests, by their place in a guest."""
+    return {f"/opt/selftests/{path.name}": path
+            for path in (programs() / "selftests").iterdir()}
+
+
+def model_test() -> Path:
+    """The bare-metal test of the model, a Multiboot image."""
+    folder = RIG / "tests/model"
+    sources = sorted(folder.iterdir())
+
+    def build(target: Path) -> None:
+        output(["gcc", "-O2", "-Wall", "-Werror", "-ffreestanding", "-static",
+                "-nostdlib", "-fno-pie", "-fno-stack-protector",
+                "-mno-red-zone", "-mgeneral-regs-only",
+                "-Wl,--build-id=none,--oformat=binary",
+                "-T", folder / "image.ld", "-o", target / "image",
+                *(path for path in sources if path.suffix in (".c", ".S"))])
+
+    return cached("model-test", [path.read_text() for path in sources], 0.1,
+                  build) / "image"
+
+
+def meson() -> Path:
+    """Debian 12's meson is too old for QEMU: a private one, on both."""
+    def build(target: Path) -> None:
+        output(["dpkg-deb", "-x", debian.download(
+            "meson", "trixie", source=False, remedy="Try again later."),
+            target])
+
+    return cached("meson", [], 0.1, build) / "usr/lib/python3/dist-packages"
+
+
+def qemu() -> Path:
+    """qemu-system-x86_64 with the PMU model."""
+    devices = RIG / "configs/qemu-devices.mak"
+    recipe = [*QEMU_OPTIONS, devices.read_text()]
+
+    def build(target: Path) -> None:
+        # QEMU looks for the device list among its sources only.
+        (QEMU.tree / ".git/info/exclude").write_text("truecount.mak\n")
+        link = QEMU.tree / "configs/devices/x86_64-softmmu/truecount.mak"
+        if not link.exists() or link.read_text() != devices.read_text():
+            shutil.copy(devices, link)
+        obj = objects(QEMU.tree, "qemu")
+        env = {**build_env(QEMU.tree), "PYTHONPATH": str(meson()),
+               "PYTHONDONTWRITEBYTECODE": "1"}
+        stamp = obj / f"configured-{digest(*recipe, env['PYTHONPATH'])}"
+        if not stamp.exists():
+            shutil.rmtree(obj)
+            obj.mkdir()
+            step("Configuring QEMU", [QEMU.tree / "configure", *QEMU_OPTIONS],
+                 obj, env)
+            stamp.touch()
+        step("Building QEMU", ["ninja", JOBS, "qemu-system-x86_64"], obj, env)
+        shutil.copy(obj / "qemu-system-x86_64", target)
+
+    return cached("qemu", [trees.snapshot(QEMU), *recipe], 0.5, build)
+
+
+def sparse() -> Path:
+    """A sparse that is new enough for kbuild to use it."""
+    def build(target: Path) -> None:
+        source = BUILD / "obj/sparse"
+        shutil.rmtree(source, ignore_errors=True)
+        source.parent.mkdir(parents=True, exist_ok=True)
+        debian.unpack_source(debian.download(
+            "sparse", "sid", source=True, remedy="Try again later."), source)
+        step("Building sparse", ["make", JOBS, "CC=gcc", "CFLAGS=-O2",
+                                 "sparse"], source)
+        shutil.copy(source / "sparse", target)
+
+    return cached("sparse", [], 0.1, build) / "sparse"

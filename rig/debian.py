@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Debian packages: the host's tools, and sources from other suites."""
+
+import os
+import re
+from pathlib import Path
+
+from .paths import CACHE, RIG
+from .proc import RigError, attempt, need_space, output, step
+
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def install_tools() -> None:
+    """Install what packages.txt lists, or say how to."""
+    if not Path("/usr/bin/dpkg-query").exists():
+        raise RigError("the rig needs Debian 12 or 13. Run it in a Debian "
+                       "container or virtual machine.")
+    wanted = re.findall(r"^\w\S*", (RIG / "packages.txt").read_text(), re.M)
+    status = attempt(["dpkg-query", "-W", "-f",
+                      "${db:Status-Status} ${Package}\n", *wanted]).stdout
+    missing = [name for name in wanted
+               if f"installed {name}" not in status.splitlines()]
+    if not missing:
+        return
+    install = ["apt-get", "install", "-y", "--no-install-recommends", *missing]
+    if os.geteuid():
+        raise RigError("some tools are missing, and installing them needs "
+                       "root. Run this, then try again:\n"
+                       f"  sudo apt-get update && sudo {' '.join(install)}")
+    step("Updating package lists", ["apt-get", "update"])
+    step("Installing tools", install,
+         env={"DEBIAN_FRONTEND": "noninteractive"})
+
+
+def mirror() -> str:
+    """The address from which the host gets Debian's main archive."""
+    found = output(["apt-get", "indextargets", "--format", "$(REPO_URI)",
+                    "Origin: Debian", "Label: Debian"]).split()
+    if not found:
+        raise RigError("apt knows no Debian mirror. Add one to its sources "
+                       "and run 'apt-get update' as root.")
+    return found[0]
+
+
+def download(package: str, suite: str, source: bool, remedy: str) -> Path:
+    """Fetch a package, signatures checked, and return its .deb or .dsc.
+
+    apt runs on a source list and state of our own, so the host's stay as
+    they are. It continues a partial file in the download folder.
+    """
+    folder = CACHE / "downloads" / package
+    done = folder / "complete"
+    if done.exists():
+        return folder / done.read_text()
+
+    need_space(folder, 0.5)
+    state = CACHE / "apt" / package
+    (state / "lists/partial").mkdir(parents=True, exist_ok=True)
+    (state / "sources.list").write_text(
+        f"{'deb-src' if source else 'deb'} [signed-by={KEYRING}] "
+        f"{mirror()} {suite} main\n")
+    (state / "apt.conf").write_text(
+        f'Dir::Etc::SourceList "{state}/sources.list";\n'
+        f'Dir::Etc::SourceParts "{os.devnull}";\n'
+        f'Dir::State::Lists "{state}/lists";\n'
+        f'Dir::Cache "{state}";\n'
+        "#clear APT::Update::Post-Invoke;\n"
+        "#clear APT::Update::Post-Invoke-Success;\n")
+    apt = ["apt-get", "-c", str(state / "apt.conf")]
+    remedy = (f"Either the mirror is out of reach or Debian no longer serves "
+              f"{package} in {suite}. {remedy}")
+    step(f"Reading the {suite} index", [*apt, "--error-on=any", "update"],
+         remedy=remedy)
+    get = [*apt, *(["source", "--download-only"] if source else ["download"]),
+           package]
+    step(f"Downloading {package}", get, cwd=folder, remedy=remedy)
+    newest = max(folder.glob("*.dsc" if source else "*.deb"),
+                 key=lambda path: path.stat().st_ctime)
+    done.write_text(newest.name)
+    return newest
+
+
+def unpack_source(dsc: Path, target: Path) -> None:
+    """Unpack a source package with Debian's patches applied."""
+    step(f"Unpacking {dsc.name}",
+         ["dpkg-source", "--no-copy", "-x", dsc, target])

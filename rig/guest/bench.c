@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The measurements behind `make bench`, as "name value" lines. They need the
+ * PMU model with pmu-meter=on. docs/figures.md gives the method.
+ */
+#include "pebs_helpers.h"
+
+#define RUN		(400 * MS)
+#define TICK		(4 * MS)
+#define ROUND_TRIPS	20000
+
+static void report(const char *what, const char *which, double value)
+{
+	printf("%s.%s %f\n", what, which, value);
+}
+
+/* What perf record -e cycles:pp asks for. */
+static struct perf_event_attr cycles_attr(uint64_t freq)
+{
+	struct perf_event_attr attr = freq_attr(freq);
+
+	attr.config = PERF_COUNT_HW_CPU_CYCLES;
+	attr.exclude_kernel = 0;
+	return attr;
+}
+
+static uint64_t samples_in(struct event *event, struct perf_event_attr *attr)
+{
+	struct totals totals = {};
+
+	event_collect(event, attr, &totals);
+	return totals.samples;
+}
+
+static void sample_cost(const char *name, uint64_t freq)
+{
+	struct perf_event_attr attr = cycles_attr(freq);
+	struct event event = event_open(&attr, false);
+	struct model_truth before, idle, after;
+	double samples;
+
+	before = model_read();
+	work_for(RUN);
+	idle = model_read();
+	event_enable(&event);
+	work_for(RUN);
+	event_disable(&event);
+	after = model_read();
+
+	samples = samples_in(&event, &attr);
+	report(name, "pmis", (after.pmis - idle.pmis) / samples);
+	report(name, "insns", (after.kernel_insns - idle.kernel_insns -
+			       (idle.kernel_insns - before.kernel_insns)) / samples);
+	report(name, "msr_writes", (after.msr_writes - idle.msr_writes) / samples);
+	report(name, "rate", samples * 1000 * MS / RUN);
+	event_close(&event);
+}
+
+static void ping_pong(const char *name, bool cpu_wide, bool inherit)
+{
+	struct perf_event_attr attr = cycles_attr(4000);
+	struct model_truth before, after;
+	int there[2], back[2];
+	struct event event;
+	char byte = 0;
+
+	attr.inherit = inherit;
+	event = event_open(&attr, cpu_wide);
+	MUST(pipe(there));
+	MUST(pipe(back));
+	event_enable(&event);
+	if (!MUST(fork())) {
+		close(there[1]);
+		while (MUST(read(there[0], &byte, 1)))
+			MUST(write(back[1], &byte, 1));
+		_exit(0);
+	}
+
+	/* Start from a batching event, so that backing off is paid for. */
+	work_for(50 * MS);
+	before = model_read();
+	for (int i = 0; i < ROUND_TRIPS; i++) {
+		MUST(write(there[1], &byte, 1));
+		MUST(read(back[0], &byte, 1));
+	}
+	after = model_read();
+	close(there[1]);
+	MUST(wait(NULL));
+
+	report(name, "insns", (after.kernel_insns - before.kernel_insns) / (2.0 * ROUND_TRIPS));
+	report(name, "msr_writes", (after.msr_writes - before.msr_writes) / (2.0 * ROUND_TRIPS));
+	event_close(&event);
+}
+
+static void run_until(void (*loop)(long, uint64_t), uint64_t rounds, uint64_t end)
+{
+	while (clock_ns(CLOCK_MONOTONIC) < end)
+		loop(0, rounds);
+}
+
+/*
+ * Switch to @loop, which has a branch every @insns instructions. Returns the
+ * milliseconds until a sample's period is within a quarter of the right one.
+ */
+static double settling(struct event *event, struct perf_event_attr *attr,
+		       void (*loop)(long, uint64_t), uint64_t insns)
+{
+	uint64_t right = 1000 * MS / insns / attr->sample_freq;
+	uint64_t start = 0, settled = 0;
+	struct sample s;
+
+	/* The last sample before the step stands for its time. */
+	event_count(event);
+	while (event_next(event, attr->sample_type, &s)) {
+		if (s.header.type == PERF_RECORD_SAMPLE)
+			start = s.time;
+	}
+	run_until(loop, 200000 / insns, clock_ns(CLOCK_MONOTONIC) + 300 * MS);
+	while (!settled && event_next(event, attr->sample_type, &s)) {
+		if (s.header.type == PERF_RECORD_SAMPLE && distance(s.period, right) <= right / 4)
+			settled = s.time;
+	}
+	MUST(settled ? 0 : -1);
+	return (double)(settled - start) / MS;
+}
+
+static void steps(void)
+{
+	struct perf_event_attr attr = freq_attr(4000);
+	struct event event = event_open(&attr, false);
+
+	event_enable(&event);
+	work_for(100 * MS);
+	report("step", "down_ms", settling(&event, &attr, sparse_branches, 200));
+	report("step", "up_ms", settling(&event, &attr, branches, 2));
+	event_close(&event);
+}
+
+/* Work for half of each tick, and sleep while the tick itself happens. */
+static void sleep_across_ticks(void (*loop)(long, uint64_t), uint64_t rounds, uint64_t ns)
+{
+	uint64_t tick = clock_ns(CLOCK_MONOTONIC) / TICK * TICK + TICK;
+
+	for (uint64_t end = tick + ns; tick < end; tick += TICK) {
+		struct timespec wake = {
+			.tv_sec = (tick + TICK / 4) / (1000 * MS),
+			.tv_nsec = (tick + TICK / 4) % (1000 * MS),
+		};
+
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
+		run_until(loop, rounds, tick + TICK * 3 / 4);
+	}
+}
+
+/* It batches at first. Then it misses every tick, and its rate goes up. */
+static void sleeper(const char *name, bool cpu_wide)
+{
+	struct perf_event_attr attr = freq_attr(4000);
+	struct event event = event_open(&attr, cpu_wide);
+
+	event_enable(&event);
+	run_until(sparse_branches, 1000, clock_ns(CLOCK_MONOTONIC) + 200 * MS);
+	sleep_across_ticks(branches, 10000, 40 * MS);
+	samples_in(&event, &attr);
+	sleep_across_ticks(branches, 10000, RUN);
+	report(name, "rate", samples_in(&event, &attr) * 1000.0 * MS / RUN);
+	event_close(&event);
+}
+
+int main(void)
+{
+	const char *missing = pebs_setup();
+
+	if (missing || !model_read().user_insns) {
+		fprintf(stderr, "bench: %s\n", missing ?: "needs the PMU model with pmu-meter=on");
+		return 1;
+	}
+
+	sample_cost("4khz", 4000);
+	sample_cost("20khz", 20000);
+	ping_pong("switch_task", false, false);
+	ping_pong("switch_inherit", false, true);
+	ping_pong("switch_cpu", true, false);
+	steps();
+	sleeper("sleeper_task", false);
+	sleeper("sleeper_cpu", true);
+	return 0;
+}

@@ -1,0 +1,216 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The stored form of a series, and its conversion to and from commits.
+
+A patch file holds From:, Date: and Subject: lines, the message, a line of
+three dashes, one "Adds:" line for each new file, and the diff of the files
+that the base has. The new files themselves are stored as plain source.
+"""
+
+import re
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .proc import RigError, attempt, output
+from .projects import COMMITTER, Project
+
+PATCH = re.compile(
+    r"From: (?P<name>[^\n]*) <(?P<email>[^\n]*)>\n"
+    r"Date: (?P<date>[^\n]*)\n"
+    r"Subject: (?P<subject>[^\n]*)\n"
+    r"(?P<body>.*?)^---\n"
+    r"(?P<adds>(?:Adds: [^\n]*\n)*)\n?"
+    r"(?P<diff>.*)", re.S | re.M)
+
+
+class DoesNotApply(RigError):
+    """A patch that is sound, but conflicts with this base."""
+
+
+@dataclass(frozen=True)
+class File:
+    text: str
+    executable: bool = False
+
+
+Stored = Mapping[Path, File]
+
+
+def read(project: Project) -> Stored:
+    """Every file of the series in the repository."""
+    paths = [*project.patches.glob("series"), *project.patches.glob("*.patch"),
+             *(path for path in project.files.rglob("*") if path.is_file())]
+    return {path: File(path.read_text(errors="surrogateescape"),
+                       project.files in path.parents
+                       and bool(path.stat().st_mode & 0o100))
+            for path in sorted(paths)}
+
+
+def write(project: Project, stored: Stored) -> None:
+    """Make the repository hold `stored` and no other file of the series."""
+    old = read(project)
+    for path, file in stored.items():
+        if old.get(path) != file:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial = project.tree / ".git/truecount-partial"
+            partial.write_text(file.text, errors="surrogateescape")
+            partial.chmod(0o755 if file.executable else 0o644)
+            partial.replace(path)
+    for path in old.keys() - stored.keys():
+        path.unlink()
+
+
+def series_lines(project: Project, stored: Stored) -> list[str]:
+    return stored.get(project.patches / "series", File("")).text.splitlines()
+
+
+def name_in(line: str) -> str:
+    return line.partition("#")[0].strip()
+
+
+def parse(project: Project, stored: Stored) -> dict[Path, re.Match[str]]:
+    """The patches in order, once every file is known to have one owner."""
+    series = project.patches / "series"
+    found: dict[Path, re.Match[str]] = {}
+    unclaimed = set(stored) - {series}
+
+    def claim(path: Path, by: Path) -> None:
+        if path not in unclaimed:
+            problem = "is named twice" if path in stored else "does not exist"
+            raise RigError(f"{by} names {path}, which {problem}. Remove the "
+                           "line, or restore the file.")
+        unclaimed.remove(path)
+
+    for name in filter(None, map(name_in, series_lines(project, stored))):
+        path = project.patches / name
+        claim(path, series)
+        patch = PATCH.fullmatch(stored[path].text)
+        if not patch:
+            raise RigError(f"{path} must start with From:, Date: and Subject: "
+                           "lines and end its message with a '---' line.")
+        for added in added_files(patch):
+            claim(project.files / added, path)
+        found[path] = patch
+    if unclaimed:
+        raise RigError(f"{min(unclaimed)} is not part of the series. List a "
+                       f"patch in {series} and a new file in the 'Adds:' line "
+                       "of one patch, or remove it.")
+    return found
+
+
+def added_files(patch: re.Match[str]) -> list[str]:
+    return re.findall(r"Adds: (.*)", patch["adds"])
+
+
+def to_commits(project: Project, stored: Stored, base: str) -> str:
+    """Commit the series on `base`, touching no branch and no work tree."""
+    with tempfile.TemporaryDirectory(dir=project.tree / ".git") as scratch:
+        env = {"GIT_INDEX_FILE": f"{scratch}/index", **COMMITTER}
+
+        def git(*args: str, stdin: str = "") -> str:
+            return output(["git", *args], project.tree, env, stdin).strip()
+
+        git("read-tree", base)
+        head = base
+        for path, patch in parse(project, stored).items():
+            applied = attempt(["git", "apply", "--cached", "--allow-empty"],
+                              project.tree, env, patch["diff"])
+            if applied.returncode:
+                raise DoesNotApply(
+                    f"{path} does not apply to "
+                    f"{git('log', '-1', '--format=%s', base)}:\n"
+                    f"{applied.stderr}")
+            for name in added_files(patch):
+                if git("ls-files", "--", name):
+                    raise DoesNotApply(f"{path} adds {name}, which the base "
+                                       "already has.\n")
+                file = stored[project.files / name]
+                git("update-index", "--add", "--cacheinfo",
+                    "100755" if file.executable else "100644",
+                    git("hash-object", "-w", "--stdin", stdin=file.text), name)
+            env.update(GIT_AUTHOR_NAME=patch["name"],
+                       GIT_AUTHOR_EMAIL=patch["email"],
+                       GIT_AUTHOR_DATE=patch["date"])
+            head = git("commit-tree", "-p", head, git("write-tree"),
+                       stdin=f"{patch['subject']}\n{patch['body']}")
+    return head
+
+
+def relist(old_lines: list[str], names: list[str]) -> str:
+    """A series file for `names` in which each comment keeps its patch.
+
+    Where that patch is gone, the comment keeps its place in the order.
+    """
+    above: list[list[str]] = [[] for _ in range(len(names) + 1)]
+    spelling: dict[str, str] = {}
+    comments: list[str] = []
+    for line in old_lines:
+        name = name_in(line)
+        if not name:
+            comments.append(line)
+            continue
+        above[names.index(name) if name in names
+              else min(len(spelling), len(names))] += comments
+        spelling[name] = line
+        comments = []
+    lines = [line for index, name in enumerate(names)
+             for line in (*above[index], spelling.get(name, name))]
+    return "".join(f"{line}\n" for line in lines + above[-1] + comments)
+
+
+def from_commits(project: Project, old: Stored, head: str) -> Stored:
+    """The stored form of the commits up to `head`, named as in `old`."""
+    def git(*args: str) -> str:
+        return output(["git", *args], project.tree)
+
+    if git("rev-list", "--merges", head):
+        raise RigError(f"{project.tree} has a merge commit. Rebase it into a "
+                       "straight line of commits.")
+    old_names = {found["subject"]: path.name for path, file in old.items()
+                 if (found := PATCH.fullmatch(file.text))}
+    stored: dict[Path, File] = {}
+    owners: dict[str, str] = {}
+    names: list[str] = []
+    for commit in git("rev-list", "--reverse", head).split()[1:]:
+        author, date, subject, slug, body = git(
+            "log", "-1", "--format=%an <%ae>%n%aD%n%s%n%f%n%b",
+            commit).split("\n", 4)
+        name = old_names.get(subject, f"{slug.lower()}.patch")
+        if name in names or re.search(r"^---$", body, re.M):
+            raise RigError(f'"{subject}" needs a subject of its own and no '
+                           "'---' line in its message. Reword the commit.")
+        names.append(name)
+
+        adds = ""
+        changes = git("diff-tree", "-r", "-z", "--no-commit-id",
+                      commit).split("\0")
+        for change, path in zip(changes[::2], changes[1::2]):
+            _, mode, _, blob, status = change.split()
+            if path in owners:
+                raise RigError(
+                    f'"{subject}" changes {path}, which "{owners[path]}" '
+                    "adds. A new file belongs to one patch: fold the change "
+                    "into that commit with 'git rebase -i base', or put it "
+                    "in another file.")
+            if status != "A":
+                continue
+            if mode not in ("100644", "100755"):
+                raise RigError(f'"{subject}" adds {path}, which is not a '
+                               "plain file. Commit a plain file there.")
+            owners[path] = subject
+            adds += f"Adds: {path}\n"
+            stored[project.files / path] = File(git("cat-file", "blob", blob),
+                                                mode == "100755")
+
+        # Blob ids would tie the patch to one release of the base.
+        diff = re.sub(r"^index \w+\.\.\w+.*\n(?=--- )", "",
+                      git("diff-tree", "-p", "--binary", "--no-commit-id",
+                          "--diff-filter=a", commit), flags=re.M)
+        message = f"{subject}\n\n{body}".rstrip("\n")
+        stored[project.patches / name] = File(
+            f"From: {author}\nDate: {date}\nSubject: {message}\n---\n{adds}"
+            + (f"\n{diff}" if diff else ""))
+    stored[project.patches / "series"] = File(
+        relist(series_lines(project, old), names))
+    return stored

@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The tests that speak TAP: the model's own, and the kernel's selftests."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+
+from . import builds, guest
+from .jobs import Job, Outcome, Run, expect
+from .paths import RIG
+from .proc import RigError
+
+# name in expected.txt: CPU, -smp, model options
+MACHINES = {
+    **{cpu: (cpu, "1", "") for cpu in guest.CPUS},
+    "rough": ("skylake", "2,threads=2", "pmi-skid=200,pebs-delay=20"),
+}
+MODEL_OPTIONS = ["", "pmi-skid=7", "pebs-delay=30", "pebs-zero-status=3",
+                 "pebs-reload-bystanders=on", "pmu-meter=on"]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    result: str     # pass, fail or skip
+    detail: str
+
+
+@dataclass(frozen=True)
+class Expected:
+    program: str
+    test: str
+    machines: str
+    stock: str
+    patched: str
+
+    def covers(self, machine: str) -> bool:
+        return self.machines == "*" or machine in self.machines.split(",")
+
+
+def parse_tap(text: str) -> list[Case]:
+    cases, detail = [], ""
+    for line in text.splitlines():
+        found = re.match(r"(not )?ok \d+ (\S+)(.*)", line)
+        if not found:
+            detail += f"{line}\n"
+            continue
+        cases.append(Case(found[2], "fail" if found[1] else
+                          "skip" if "SKIP" in line else "pass",
+                          f"{detail}{line}"))
+        detail = ""
+    if not re.search(rf"^1\.\.{len(cases)}$", text, re.M):
+        raise RigError(f"the program did not run all its tests:\n{text}")
+    return cases
+
+
+def expected_rows() -> list[Expected]:
+    lines = (RIG / "tests/expected.txt").read_text().splitlines()
+    return [Expected(*fields) for line in lines
+            if (fields := line.partition("#")[0].split())]
+
+
+def judge(cases: list[Case], rows: list[Expected], stock: bool,
+          whole: bool) -> Iterator[Outcome]:
+    """The first row that matches a test counts; each row must match one."""
+    for case in cases:
+        wanted = next((row.stock if stock else row.patched for row in rows
+                       if fnmatchcase(case.name, row.test)), "no such test")
+        yield expect(case.name, case.result == wanted,
+                     f"expected.txt says {wanted}, but it is {case.result}:\n"
+                     f"{case.detail}")
+    for row in rows:
+        if whole and not any(fnmatchcase(c.name, row.test) for c in cases):
+            yield Outcome(row.test, "it is in expected.txt, but did not run")
+
+
+def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
+    target = guest.Guest(guest.Machine(builds.qemu(), *MACHINES[machine]),
+                         builds.kernel(kernel), builds.selftests())
+    rows = [row for row in expected_rows()
+            if row.program == program and row.covers(machine)]
+    command = f"/opt/selftests/{program}"
+    alone = bool(re.fullmatch(r"[\w.]+", only))
+    if alone:
+        command += f" -r {shlex.quote(only)}"
+
+    def run() -> Iterator[Outcome]:
+        result = guest.run(target, f"{command} 2>&1",
+                           f"{machine}-{kernel}-{program}", guest.TIMEOUT)
+        yield from judge(parse_tap(result.stdout), rows, kernel == "stock",
+                         not alone)
+        if result.trouble():
+            yield Outcome("kernel-log", result.trouble())
+
+    return run
+
+
+def all_listed(only: str) -> Run:
+    listed = {row.program for row in expected_rows()}
+    built = {path.name for path in builds.selftests().values()}
+    return lambda: [expect("", listed == built, "expected.txt and the "
+                           f"selftests differ by {sorted(listed ^ built)}")]
+
+
+def model_test(cpu: str, only: str) -> Run:
+    qemu, image = builds.qemu(), builds.model_test()
+
+    def run() -> Iterator[Outcome]:
+        for option in MODEL_OPTIONS:
+            text = guest.run_bare(
+                guest.Machine(qemu, cpu, model=option), image,
+                f"format={guest.CPUS[cpu][1]} {option.replace('=on', '=1')}")
+            for case in parse_tap(text):
+                yield expect(f"{case.name}+{option}".rstrip("+"),
+                             case.result == "pass", case.detail)
+
+    return run
+
+
+def jobs(everything: bool) -> Iterator[Job]:
+    for cpu in guest.PMUS:
+        yield Job(f"model/{cpu}", partial(model_test, cpu))
+    yield Job("check/expected-results", all_listed)
+    rows = expected_rows()
+    for machine in MACHINES:
+        programs = dict.fromkeys(row.program for row in rows
+                                 if row.covers(machine))
+        for kernel in builds.KERNELS if everything else builds.SIDES:
+            for program in programs:
+                yield Job(f"selftest/{machine}/{kernel}/{program}",
+                          partial(selftest, machine, kernel, program))

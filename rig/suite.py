@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`make test`: choosing the tests, running them and counting."""
+
+import os
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+
+from . import checks, perf_tests, selftests
+from .jobs import Job, Outcome, Run
+from .proc import RigError, exclusive
+
+
+def matches(name: str, pattern: str) -> bool:
+    """Names are paths, and a pattern chooses everything below it."""
+    return all(fnmatchcase(part, wanted) for part, wanted
+               in zip(name.split("/"), filter(None, pattern.split("/"))))
+
+
+def select(pattern: str, everything: bool) -> list[Job]:
+    jobs = [*checks.jobs(), *selftests.jobs(everything), *perf_tests.jobs()]
+    chosen = [job for job in jobs if matches(job.name, pattern)]
+    if not chosen:
+        groups = dict.fromkeys(job.name.split("/")[0] for job in jobs)
+        raise RigError(f"T={pattern} names no test. Give a name that 'make "
+                       f"test' prints, or its start: {', '.join(groups)}.")
+    return chosen
+
+
+def outcomes(run_job: Run) -> list[Outcome]:
+    try:
+        return list(run_job()) or [Outcome("", "it gave no result")]
+    except RigError as error:
+        return [Outcome("", str(error))]
+
+
+def run(jobs: list[Job], pattern: str) -> int:
+    with exclusive():
+        runs = [job.prepare("/".join(
+            pattern.split("/")[len(job.name.split("/")):])) for job in jobs]
+    passed, failed = 0, []
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for job, results in zip(jobs, pool.map(outcomes, runs)):
+            for result in results:
+                name = f"{job.name}/{result.name}".rstrip("/")
+                if result.problem:
+                    failed.append(name)
+                    print(f"FAIL {name}\n"
+                          f"{textwrap.indent(result.problem, '     ')}")
+                elif matches(name, pattern):
+                    passed += 1
+                    print(f"ok   {name}")
+            print(end="", flush=True)
+    if not passed and not failed:
+        raise RigError(f"T={pattern} names no test.")
+    print("".join(f"\nfailed: {name}" for name in failed))
+    print(f"{passed} passed, {len(failed)} failed")
+    return 1 if failed else 0
