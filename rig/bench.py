@@ -61,6 +61,11 @@ ROWS = [
 ]
 
 
+def parse(text: str) -> dict[str, float]:
+    return {name: float(value)
+            for name, value in map(str.split, text.splitlines())}
+
+
 def prepare(cpu: str) -> Callable[[], Figures]:
     """Build what the benchmark needs, and return the function that runs it."""
     machine = guest.Machine(builds.qemu(), cpu, model="pmu-meter=on")
@@ -71,9 +76,7 @@ def prepare(cpu: str) -> Callable[[], Figures]:
     def measure() -> Figures:
         say(f"Measuring stock and patched on the {cpu} model")
         texts = guest.outputs(guests, "bench", f"bench-{cpu}")
-        return {side: {name: float(value) for name, value
-                       in map(str.split, text.splitlines())}
-                for side, text in texts.items()}
+        return {side: parse(text) for side, text in texts.items()}
 
     return measure
 

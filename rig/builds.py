@@ -38,11 +38,13 @@ QEMU_OPTIONS = [
     "--disable-qom-cast-debug", "--disable-stack-protector", "--enable-tcg",
     "--enable-virtfs", "--enable-attr", "--python=/usr/bin/python3",
 ]
-PERF_OPTIONS = ["WERROR=0", "BUILD_BPF_SKEL=0", *(f"NO_{name}=1" for name in """
+PERF_LEAVES_OUT = """
     LIBBPF LIBPYTHON LIBPERL SLANG GTK2 LIBUNWIND LIBDW LIBLLVM LIBNUMA LIBZSTD
     LZMA JVMTI LIBBABELTRACE BABELTRACE2 LIBPFM4 CAPSTONE DEMANGLE SDT LIBCAP
-    LIBDEBUGINFOD SHELLCHECK RUST PERF_READ_VDSO32 PERF_READ_VDSOX32
-    """.split()), "JEVENTS_MODEL=haswell,skylake,icelakex,sapphirerapids"]
+    LIBDEBUGINFOD SHELLCHECK RUST PERF_READ_VDSO32 PERF_READ_VDSOX32"""
+PERF_OPTIONS = ["WERROR=0", "BUILD_BPF_SKEL=0",
+                *(f"NO_{name}=1" for name in PERF_LEAVES_OUT.split()),
+                "JEVENTS_MODEL=haswell,skylake,icelakex,sapphirerapids"]
 # Without these, two builds of one source would boot differently.
 KBUILD_ENV = {
     "KBUILD_BUILD_TIMESTAMP": "Thu Jan  1 00:00:00 UTC 2026",
@@ -106,11 +108,12 @@ def fragments(names: list[str]) -> str:
                    for name in names)
 
 
-def configure(source: Path, obj: Path, names: list[str]) -> None:
-    """tinyconfig and the fragments, every line of which must take effect."""
+def configure(source: Path, obj: Path, names: list[str],
+              exact: bool = True) -> None:
+    """tinyconfig and the fragments; if `exact`, each line must take effect."""
     wanted = fragments(names)
     stamp = obj / "fragments"
-    if stamp.exists() and stamp.read_text() == wanted:
+    if exact and stamp.exists() and stamp.read_text() == wanted:
         return
     stamp.unlink(missing_ok=True)
     kbuild("Configuring Linux", source, obj, "tinyconfig")
@@ -121,7 +124,7 @@ def configure(source: Path, obj: Path, names: list[str]) -> None:
     for line, name in re.findall(r"^((?:# )?(CONFIG_\w+)(?:=.*| is not set))$",
                                  wanted, re.M):
         found = re.search(rf"^{name}=.*", got, re.M)
-        if (found[0] if found else f"# {name} is not set") != line:
+        if exact and (found[0] if found else f"# {name} is not set") != line:
             raise RigError(f"'{line}' did not reach {obj}/.config. Correct "
                            f"it or its dependencies in {RIG}/configs/.")
     stamp.write_text(wanted)
@@ -141,8 +144,11 @@ def kernel(name: str) -> Path:
             kbuild("Preprocessing", source, obj, "kernel/events/core.i")
             shutil.copy(obj / "kernel/events/core.i", target)
 
-    return cached(f"kernel-{name}", [linux_id(side), fragments(names)], 1,
-                  build)
+    top = trees.git(LINUX.tree, "ls-tree", linux_id(side)).splitlines()
+    return cached(f"kernel-{name}", [
+        *(line for line in top
+          if line.split()[-1] not in ("tools", "Documentation")),
+        *linux_parts(side, "tools/objtool"), fragments(names)], 1, build)
 
 
 def perf(side: str) -> Path:
@@ -150,10 +156,10 @@ def perf(side: str) -> Path:
     def build(target: Path) -> None:
         source = linux_source(side)
         obj = objects(source, "perf")
-        step(f"Building the {side} perf",
-             ["make", JOBS, "-f", "Makefile.perf", f"O={obj}", *PERF_OPTIONS,
-              f"{obj}/perf"], source / "tools/perf",
-             {**build_env(source), "PYTHONDONTWRITEBYTECODE": "1"})
+        (target / "log").write_text(step(
+            f"Building the {side} perf",
+            ["make", JOBS, "-f", "Makefile.perf", f"O={obj}", *PERF_OPTIONS,
+             f"{obj}/perf"], source / "tools/perf", build_env(source)))
         output(["strip", "-g", "-o", target / "perf", obj / "perf"])
 
     return cached("perf", PERF_OPTIONS + linux_parts(
@@ -171,13 +177,14 @@ def programs() -> Path:
         headers = f"-isystem{obj}/usr/include"
         folder = LINUX.tree / SELFTESTS
         (target / "selftests").mkdir()
-        step("Building the selftests",
-             ["make", JOBS, f"OUTPUT={target}/selftests",
-              f"KHDR_INCLUDES={headers}"], folder)
+        (target / "log").write_text(step(
+            "Building the selftests",
+            ["make", JOBS, f"OUTPUT={target}/selftests",
+             f"KHDR_INCLUDES={headers}"], folder))
         for program in own:
             output(["gcc", "-O2", "-Wall", "-Werror", "-D_GNU_SOURCE", headers,
-                    f"-I{folder}", f"-I{folder.parent}", "-o", target / program.stem, program,
-                    "-lpthread"])
+                    f"-I{folder}", f"-I{folder.parent}",
+                    "-o", target / program.stem, program, "-lpthread"])
 
     return cached("programs", [
         *linux_parts("patched", "tools/testing/selftests", "include/uapi"),
@@ -229,8 +236,7 @@ def qemu() -> Path:
         if not link.exists() or link.read_text() != devices.read_text():
             shutil.copy(devices, link)
         obj = objects(QEMU.tree, "qemu")
-        env = {**build_env(QEMU.tree), "PYTHONPATH": str(meson()),
-               "PYTHONDONTWRITEBYTECODE": "1"}
+        env = {**build_env(QEMU.tree), "PYTHONPATH": str(meson())}
         stamp = obj / f"configured-{digest(*recipe, env['PYTHONPATH'])}"
         if not stamp.exists():
             shutil.rmtree(obj)

@@ -167,15 +167,16 @@ def run(guest: Guest, command: str | None, name: str, timeout: float | None,
         if guest.share:
             for tag, path, mode in (("share", guest.share, "off"),
                                     ("usr", Path("/usr"), "on")):
-                argv += ["-fsdev", f"local,id={tag},path={quoted(path)},"
-                         f"readonly={mode},security_model=none,multidevs=remap",
-                         "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
+                argv += [
+                    "-fsdev", f"local,id={tag},path={quoted(path)},"
+                    f"readonly={mode},security_model=none,multidevs=remap",
+                    "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
         done = launch(argv, timeout, capture, command is None,
                       f" See {console}.")
         stdout, stderr = done.stdout or "", done.stderr or ""
         code = status.read_text().strip() if status.exists() else ""
     if done.returncode:
-        raise RigError(f"QEMU failed. Check SMP= and MODEL=.\n{stderr}".strip())
+        raise RigError(f"{stderr}QEMU failed. Check SMP= and MODEL=.")
     if not code:
         raise RigError("the guest stopped before its command ended. See "
                        f"{console}.\n{stderr}".rstrip())

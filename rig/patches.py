@@ -6,6 +6,7 @@ three dashes, one "Adds:" line for each new file, and the diff of the files
 that the base has. The new files themselves are stored as plain source.
 """
 
+import os
 import re
 import tempfile
 from collections.abc import Mapping
@@ -41,7 +42,7 @@ def read(project: Project) -> Stored:
     """Every file of the series in the repository."""
     paths = [*project.patches.glob("series"), *project.patches.glob("*.patch"),
              *(path for path in project.files.rglob("*") if path.is_file())]
-    return {path: File(path.read_text(errors="surrogateescape"),
+    return {path: File(os.fsdecode(path.read_bytes()),
                        project.files in path.parents
                        and bool(path.stat().st_mode & 0o100))
             for path in sorted(paths)}
@@ -54,7 +55,7 @@ def write(project: Project, stored: Stored) -> None:
         if old.get(path) != file:
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = project.tree / ".git/truecount-partial"
-            partial.write_text(file.text, errors="surrogateescape")
+            partial.write_bytes(os.fsencode(file.text))
             partial.chmod(0o755 if file.executable else 0o644)
             partial.replace(path)
     for path in old.keys() - stored.keys():
@@ -154,9 +155,10 @@ def relist(old_lines: list[str], names: list[str]) -> str:
               else min(len(spelling), len(names))] += comments
         spelling[name] = line
         comments = []
+    above[min(len(spelling), len(names))] += comments
     lines = [line for index, name in enumerate(names)
              for line in (*above[index], spelling.get(name, name))]
-    return "".join(f"{line}\n" for line in lines + above[-1] + comments)
+    return "".join(f"{line}\n" for line in lines + above[-1])
 
 
 def from_commits(project: Project, old: Stored, head: str) -> Stored:

@@ -1,1 +1,182 @@
-def jobs(): return []
+# SPDX-License-Identifier: GPL-2.0-only
+"""The tests that use a guest as a person would: boot it, and run perf."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from . import bench, builds, demo, guest
+from .jobs import Job, Outcome, Run, expect
+from .paths import BUILD, CACHE, RIG, ROOT
+from .proc import attempt
+
+BOOT = """
+set -e
+cat /sys/devices/system/cpu/cpu2/topology/thread_siblings_list
+perf stat -a -A -x, -e '{cycles,instructions,branches,cache-misses}' \\
+    sleep 0.05 2>&1
+echo 1 >/proc/sys/kernel/watchdog_thresh
+pmis() { awk '$1 == "PMI:" { print $2 }' /proc/interrupts; }
+before=$(pmis)
+timeout 1.2 taskset -c 0 sh -c 'while :; do :; done' || :
+echo "watchdog $(($(pmis) - before))"
+"""
+MEMORY = """
+set -e
+perf record -q -d -c 1009 -e cpu/event=0xd0,umask=0x82/upp -- \\
+    dd if=/dev/zero of=/dev/null bs=1 count=20000 2>/dev/null
+perf script -F addr
+"""
+REPEAT = """
+set -e
+perf stat -a -x, -e cycles,instructions:k,branches:u -- \\
+    perf record -q -e cycles:pp -- sha256sum /bin/busybox 2>&1
+perf script -F time,ip,period --ns
+"""
+
+
+def with_perf(kernel: str, perf: str, machine: guest.Machine) -> guest.Guest:
+    return guest.Guest(machine, builds.kernel(kernel), {
+        "/opt/bin/perf": builds.perf(perf),
+        "/opt/bin/fork-load": RIG / "guest/fork-load.sh"})
+
+
+def boot(cpu: str, side: str, only: str) -> Run:
+    target = with_perf(side, side,
+                       guest.Machine(builds.qemu(), cpu, "4,threads=2"))
+
+    def run() -> Iterator[Outcome]:
+        result = guest.run(target, BOOT, f"boot-{cpu}-{side}", guest.TIMEOUT)
+        text = result.stdout + result.stderr
+        yield expect("clean", not result.status and not result.trouble(),
+                     result.trouble() + text)
+        yield expect("pebs-format", f"PEBS fmt{guest.CPUS[cpu][1]}+"
+                     in result.console, "no such line in the kernel's log")
+        yield expect("siblings", text.startswith("2-3\n"), text)
+        yield expect("counts-on-each-cpu",
+                     len(re.findall(r"^CPU\d,[1-9]\d*,", text, re.M)) == 16,
+                     text)
+        yield expect("watchdog", "NMI watchdog: Enabled" in result.console
+                     and "watchdog 1\n" in text, text)
+        if side == "patched":
+            yield expect("kunit", re.search(
+                r"# perf_batch: pass:[1-9]\d* fail:0 skip:0", result.console),
+                "the perf_batch suite did not pass")
+
+    return run
+
+
+def data_addresses(cpu: str, only: str) -> Run:
+    guests = {"stock": with_perf("stock", "stock",
+                                 guest.Machine(builds.qemu(), cpu))}
+
+    def run() -> Iterator[Outcome]:
+        text = guest.outputs(guests, MEMORY, f"memory-{cpu}")["stock"]
+        addresses = [int(word, 16) for word in text.split()]
+        yield expect("", len(addresses) > 100 and all(
+            0 < address < 1 << 47 for address in addresses), text)
+
+    return run
+
+
+def repeatable(only: str) -> Run:
+    target = with_perf("patched", "patched",
+                       guest.Machine(builds.qemu(), smp="2"))
+
+    def run() -> Iterator[Outcome]:
+        first, second = guest.outputs({"1": target, "2": target}, REPEAT,
+                                      "repeat").values()
+        yield expect("", first == second and first.count("\n") > 50,
+                     f"{first[:300]}\nagainst\n{second[:300]}")
+
+    return run
+
+
+def fork_load(only: str) -> Run:
+    machine = guest.Machine(builds.qemu(), smp="4")
+    guests = {side: with_perf(side, side, machine) for side in builds.SIDES}
+
+    def run() -> Iterator[Outcome]:
+        stock, patched = map(bench.parse, guest.outputs(
+            guests, "fork-load", "fork-load").values())
+        detail = f"stock {stock}, patched {patched}"
+        yield expect("batches", patched["pmis"] / patched["samples"]
+                     < 0.8 * stock["pmis"] / stock["samples"], detail)
+        for name in ("unordered", "unresolved"):
+            yield expect(name, patched[name] <= stock[name], detail)
+
+    return run
+
+
+def same_profile(only: str) -> Run:
+    measure = demo.prepare()
+
+    def run() -> Iterator[Outcome]:
+        profiles = measure()
+        stock, patched = profiles.values()
+        detail = demo.table(profiles)
+        yield expect("fewer-interrupts",
+                     patched.interrupts * 10 <= stock.interrupts, detail)
+        # Four standard errors of the difference of two such samplings.
+        yield expect("same-profile", stock.samples > 2000 and all(
+            abs(patched.percent.get(symbol, 0) - share)
+            <= 4 * (2 * share * (100 - share) / stock.samples) ** 0.5
+            for symbol, share in list(stock.percent.items())[:demo.ROWS]),
+            detail)
+
+    return run
+
+
+def targets(cpu: str, only: str) -> Run:
+    measure = bench.prepare(cpu)
+
+    def run() -> Iterator[Outcome]:
+        figures = measure()
+        for row in bench.ROWS:
+            stock, patched = (figures[side][row.name] for side in builds.SIDES)
+            if row.met:
+                yield expect(row.name, row.met(stock, patched),
+                             f"stock {stock}, patched {patched}: the target "
+                             f"is {row.target}")
+
+    return run
+
+
+def make_run() -> Iterator[Outcome]:
+    """`make run` as a user types it: text stays text, and files come back."""
+    command = ("./mine '$(error no)' \"a  b\" `echo c` >kept; echo out; "
+               "echo err >&2; perf record -q -e cycles:pp true; exit 42")
+    with tempfile.TemporaryDirectory(dir=BUILD, suffix=" a,b") as folder:
+        mine = Path(folder) / "mine"
+        mine.write_text('#!/bin/sh\nprintf "%s|" "$@"\n')
+        mine.chmod(0o755)
+        env = {"XDG_CACHE_HOME": str(CACHE.parent)}
+        done = attempt(["make", "run", f"CMD={command}", f"SHARE={folder}",
+                        f"TIMEOUT={guest.TIMEOUT}"], ROOT, env)
+        yield expect("output", done.stdout == "out\n" and re.search(
+            r"^err\nmake.*Error 42$", done.stderr, re.M),
+            done.stdout + done.stderr)
+        files = {path.name: path.read_bytes()
+                 for path in Path(folder).iterdir() if path.is_file()}
+        yield expect("share", files.get("kept") == b"$(error no)|a  b|c|"
+                     and files.get("perf.data", b"").startswith(b"PERFILE2"),
+                     f"the folder has {sorted(files)}")
+    done = attempt([sys.executable, "-B", "-m", "rig", "run"], ROOT,
+                   {**env, "CMD": "exit 42", "SHARE": "none"})
+    yield expect("status", done.returncode == 42, done.stderr)
+
+
+def jobs() -> Iterator[Job]:
+    for cpu in guest.PMUS:
+        for side in builds.SIDES:
+            yield Job(f"boot/{cpu}/{side}", partial(boot, cpu, side))
+        yield Job(f"perf/data-address/{cpu}", partial(data_addresses, cpu))
+    yield Job("perf/repeatable", repeatable)
+    yield Job("perf/fork-load", fork_load)
+    yield Job("perf/demo", same_profile)
+    yield Job("perf/make-run", lambda only: make_run)
+    for cpu in bench.CPUS:
+        yield Job(f"bench/{cpu}", partial(targets, cpu))

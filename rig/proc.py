@@ -56,6 +56,7 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
         "PATH": "/usr/lib/ccache:/usr/bin:/bin:/usr/sbin:/sbin",
         "LC_ALL": "C.UTF-8",
         "GIT_CONFIG_GLOBAL": os.devnull,
+        "PYTHONDONTWRITEBYTECODE": "1",
         "CCACHE_DIR": str(CACHE / "ccache"),
         "CCACHE_NOHASHDIR": "1",
         **(extra or {}),
@@ -66,9 +67,12 @@ def attempt(command: Command, cwd: Path | None = None,
             env: Mapping[str, str] | None = None,
             stdin: str = "") -> subprocess.CompletedProcess[str]:
     """Run a short command whose failure the caller explains."""
-    done = subprocess.run(command, cwd=cwd, env=environment(env), input=stdin,
-                          capture_output=True, encoding="utf-8",
-                          errors="surrogateescape", check=False)
+    # Not in text mode, which would rewrite the line ends of a patch.
+    raw = subprocess.run(command, cwd=cwd, env=environment(env), check=False,
+                         input=os.fsencode(stdin), capture_output=True)
+    done = subprocess.CompletedProcess(command, raw.returncode,
+                                       os.fsdecode(raw.stdout),
+                                       os.fsdecode(raw.stderr))
     if done.returncode and DISK_FULL in done.stderr:
         raise disk_full()
     return done

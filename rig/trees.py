@@ -130,9 +130,6 @@ def refresh(project: Project) -> None:
         raise RigError(f"{project.tree} has uncommitted changes or an "
                        "unfinished rebase. Commit, finish or stash there.")
     old = patches.read(project)
-    if last_agreed(project)["head"] == git(project.tree, "rev-parse", "HEAD") \
-            and last_agreed(project)["stored"] == stored_digest(project, old):
-        return
     new = patches.from_commits(project, old, "HEAD")
     if new != old:
         if last_agreed(project)["stored"] != stored_digest(project, old):

@@ -70,7 +70,7 @@ void apic_write(uint32_t reg, uint32_t value)
 	asm volatile("movl %0, (%1)" : : "r"(value), "r"(APIC_BASE + reg) : "memory");
 }
 
-static void outb(uint16_t port, uint8_t value)
+static void out(uint16_t port, uint8_t value)
 {
 	asm volatile("outb %0, %1" : : "a"(value), "d"(port));
 }
@@ -78,7 +78,7 @@ static void outb(uint16_t port, uint8_t value)
 static void print(const char *text)
 {
 	while (*text)
-		outb(DEBUG_CONSOLE, *text++);
+		out(DEBUG_CONSOLE, *text++);
 }
 
 static void print_number(const char *before, uint64_t number, unsigned int base)
@@ -86,7 +86,7 @@ static void print_number(const char *before, uint64_t number, unsigned int base)
 	print(before);
 	if (number >= base)
 		print_number("", number / base, base);
-	outb(DEBUG_CONSOLE, "0123456789abcdef"[number % base]);
+	out(DEBUG_CONSOLE, "0123456789abcdef"[number % base]);
 }
 
 uint64_t option(const char *name)
@@ -160,5 +160,5 @@ void main(uint32_t arguments)
 	run_tests();
 	print_number("1..", tests_run, 10);
 	print("\n");
-	outb(DEBUG_EXIT, 0);
+	out(DEBUG_EXIT, 0);
 }

@@ -61,7 +61,7 @@ static const struct layout {
 static const struct layout *layout;
 static int format, nr_gp, nr_fixed;
 
-#define FIELD(record, name) buffer[(record) * layout->words + layout->name]
+#define FIELD(record, name) (buffer + (record) * layout->words)[(layout)->name]
 
 static void reset(void)
 {
@@ -260,7 +260,7 @@ static void pebs_record(void)
 	if (format >= 3)
 		EXPECT(FIELD(0, tsc) > start && FIELD(9, tsc) < rdtsc(), true);
 
-	/* The last branch falls through, with the zero flag set. */
+	/* The last branch is not taken, with the zero flag set. */
 	use_buffer(50, 50);
 	sample(1, BRANCHES, 4, 4);
 	counted_loop(2, 10);

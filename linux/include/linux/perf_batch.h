@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Batching the samples of frequency events: the interface for PMU drivers.
+ *
+ * A driver opts in with PERF_EV_CAP_BATCH. Whenever pmu::start() finds
+ * hw.batch.limit set, the event is steady: until pmu::stop() its period stays
+ * as it is, and up to that many samples may wait in the PMU. A driver that
+ * cannot make use of this just then clears the field. One that does must:
+ *
+ *  - output the waiting samples in pmu::stop(), pmu::read(),
+ *    pmu::flush_samples() and at a context switch;
+ *  - charge samples and context switches to the event;
+ *  - settle the event when it finds it expired, at a context switch or an
+ *    interrupt.
+ */
+#ifndef _LINUX_PERF_BATCH_H
+#define _LINUX_PERF_BATCH_H
+
+#include <linux/jiffies.h>
+#include <linux/perf_event.h>
+
+/* A context switch callback costs about what batching two samples saves. */
+#define PERF_BATCH_SWITCH_COST	2
+
+static inline void perf_batch_charge(struct perf_event *event, int samples)
+{
+	event->hw.batch.credit -= samples;
+}
+
+/*
+ * True if the tick can no longer be left in charge: samples or context
+ * switches come too fast, or the event has been missing its ticks.
+ */
+static inline bool perf_batch_expired(struct perf_event *event)
+{
+	return event->hw.batch.credit <= 0 ||
+	       time_after(jiffies, event->hw.batch.jiffies + 2);
+}
+
+void perf_batch_settle(struct perf_event *event);
+
+#endif /* _LINUX_PERF_BATCH_H */

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Batching the samples of frequency events.
+ *
+ * A frequency event is in one of two states:
+ *
+ * Settling:	Every sample interrupts and adjusts the period, as does the tick.
+ *
+ * Steady:	Only the tick adjusts the period. It stops and restarts the event
+ *		to do so, which makes the PMU output what it has held back.
+ *
+ * Only the tick makes an event steady. Anything may make it settle again.
+ *
+ * hw.batch belongs to the CPU that the event is active on, which changes it
+ * with the PMU disabled. While the event is inactive, ctx->lock protects it.
+ */
+
+#include <linux/kernel_stat.h>
+#include <linux/minmax.h>
+
+#include "batch.h"
+#include "internal.h"
+
+/* Keeps hw.batch.credit far from overflow; no PMU holds this many. */
+#define PERF_BATCH_MAX_BUDGET	(1U << 20)
+
+static bool perf_batch_near(u64 a, u64 b, unsigned int shift)
+{
+	return abs_diff(a, b) <= min(a, b) >> shift;
+}
+
+/*
+ * The tick corrects an eighth of the error each time, which is slow. So hand
+ * back to the interrupt at a factor of 1.5, and take over only when the rate is
+ * known to an eighth. Two ticks that agree show that too: where events come in
+ * bursts, the period that the interrupt arrives at stays off the mark.
+ */
+static bool perf_batch_on_target(const struct perf_batch_input *in)
+{
+	if (!in->target)
+		return false;
+
+	if (in->steady)
+		return perf_batch_near(in->target, in->period, 1);
+
+	return perf_batch_near(in->target, in->period, 3) ||
+	       perf_batch_near(in->target, in->last_target, 3);
+}
+
+/* How many samples may wait, or 0 if the event has to settle. */
+unsigned int perf_batch_limit(const struct perf_batch_input *in)
+{
+	unsigned long limit;
+
+	if (!perf_batch_on_target(in))
+		return 0;
+
+	/* Half of the budget goes on the samples that are due. */
+	if (in->switches > in->budget / 2 / PERF_BATCH_SWITCH_COST)
+		return 0;
+
+	/*
+	 * A batch must neither delay the reader's wakeup by much, nor use up
+	 * the room that the ring has left at that point.
+	 */
+	limit = min(in->watermark, in->ring_size - in->watermark) / 2;
+	limit = min_t(unsigned long, limit / in->sample_size, in->budget);
+
+	return limit > 1 ? limit : 0;
+}
+
+/* Does anything have to see each sample, or the count, at the time? */
+static bool perf_batch_is_watched(struct perf_event *event)
+{
+	struct perf_event *sibling, *leader = event->group_leader;
+
+	if (READ_ONCE(event->prog) || event->attr.sigtrap ||
+	    atomic_read(&event->event_limit) ||
+	    READ_ONCE(*perf_event_fasync(event)) ||
+	    !is_default_overflow_handler(event) ||
+	    (event->attr.wakeup_events && !event->attr.watermark))
+		return true;
+
+	if (leader->attr.sample_type & PERF_SAMPLE_READ)
+		return true;
+
+	for_each_sibling_event(sibling, leader) {
+		if (sibling->attr.sample_type & PERF_SAMPLE_READ)
+			return true;
+	}
+
+	return false;
+}
+
+static unsigned int perf_batch_sample_size(struct perf_event *event)
+{
+	unsigned int words = 0;
+
+	if (event->attr.sample_type & PERF_SAMPLE_REGS_INTR)
+		words += 1 + hweight64(event->attr.sample_regs_intr);
+	if (event->attr.sample_type & PERF_SAMPLE_REGS_USER)
+		words += 1 + hweight64(event->attr.sample_regs_user);
+
+	return sizeof(struct perf_event_header) + event->header_size +
+	       event->id_header_size + words * sizeof(u64);
+}
+
+/*
+ * Choose the state for the next tick. The event is stopped, and @target is the
+ * period that would have met its frequency since the last tick.
+ */
+void perf_batch_tick(struct perf_event *event, u64 target)
+{
+	unsigned int switches = nr_context_switches_cpu(smp_processor_id());
+	u64 per_tick = div_u64(event->attr.sample_freq, HZ) + 1;
+	struct hw_perf_event *hwc = &event->hw;
+	struct perf_batch_input in = {
+		.steady		= hwc->batch.limit,
+		.period		= hwc->sample_period,
+		.target		= target,
+		.last_target	= hwc->batch.target,
+		.switches	= switches - hwc->batch.switches,
+		.budget		= min_t(u64, 2 * per_tick, PERF_BATCH_MAX_BUDGET),
+		.sample_size	= perf_batch_sample_size(event),
+	};
+	struct perf_buffer *rb;
+
+	hwc->batch.limit = 0;
+	hwc->batch.credit = in.budget;
+	hwc->batch.target = target;
+	hwc->batch.jiffies = jiffies;
+	hwc->batch.switches = switches;
+
+	guard(rcu)();
+
+	/* An overwritten ring is read for its very latest samples. */
+	rb = rcu_dereference((event->parent ?: event)->rb);
+	if (!rb || rb->overwrite || perf_batch_is_watched(event))
+		return;
+
+	in.ring_size = perf_data_size(rb);
+	in.watermark = rb->watermark;
+	hwc->batch.limit = perf_batch_limit(&in);
+
+	if (hwc->batch.limit && !in.steady) {
+		hwc->sample_period = target;
+		/* The next interrupt to adjust it has none to be timed from. */
+		hwc->freq_time_stamp = 0;
+	}
+}
+
+/*
+ * Output the waiting samples of an active event, and go back to an interrupt
+ * for each. The PMU must be disabled.
+ */
+void perf_batch_settle(struct perf_event *event)
+{
+	bool running = !(event->hw.state & PERF_HES_STOPPED);
+
+	if (running)
+		event->pmu->stop(event, 0);
+
+	event->hw.batch.limit = 0;
+
+	if (running)
+		event->pmu->start(event, 0);
+}

@@ -1,0 +1,486 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Precise events in frequency mode: they batch their samples, and nothing that
+ * a user can see of them suffers for it.
+ */
+#define _GNU_SOURCE
+
+#include <fcntl.h>
+#include <linux/bpf.h>
+
+#include "kselftest_harness.h"
+#include "pebs_helpers.h"
+
+/* Enough for the period to settle, even at HZ=100. */
+#define WARM_UP		(50 * MS)
+
+FIXTURE(pebs_freq) {
+	struct perf_event_attr attr;
+	struct model_truth start;
+	struct totals totals;
+	struct event event;
+};
+
+FIXTURE_VARIANT(pebs_freq) {
+	uint64_t freq;
+	bool cpu_wide;
+};
+
+FIXTURE_VARIANT_ADD(pebs_freq, task) {
+	.freq = 4000,
+};
+
+FIXTURE_VARIANT_ADD(pebs_freq, cpu) {
+	.freq = 20000,
+	.cpu_wide = true,
+};
+
+static long max_sample_rate(void)
+{
+	FILE *file = fopen("/proc/sys/kernel/perf_event_max_sample_rate", "r");
+	long rate;
+
+	MUST(file && fscanf(file, "%ld", &rate) == 1 ? 0 : -1);
+	fclose(file);
+	return rate;
+}
+
+FIXTURE_SETUP(pebs_freq)
+{
+	const char *missing = pebs_setup();
+
+	if (missing)
+		SKIP(return, "%s", missing);
+	if (max_sample_rate() < 2 * variant->freq)
+		SKIP(return, "needs a higher kernel.perf_event_max_sample_rate");
+	self->attr = freq_attr(variant->freq);
+	sample_owner(&self->attr);
+}
+
+FIXTURE_TEARDOWN(pebs_freq)
+{
+}
+
+typedef FIXTURE_DATA(pebs_freq) fixture_t;
+
+static void warm_up(fixture_t *self)
+{
+	self->start = model_read();
+	event_enable(&self->event);
+	work_for(WARM_UP);
+}
+
+static void start(fixture_t *self, bool cpu_wide)
+{
+	self->event = event_open(&self->attr, cpu_wide);
+	warm_up(self);
+}
+
+/* Returns the number of samples that were in the ring. */
+static uint64_t collect(fixture_t *self)
+{
+	uint64_t before = self->totals.samples;
+
+	event_collect(&self->event, &self->attr, &self->totals);
+	return self->totals.samples - before;
+}
+
+/* @restarts: how often a period was cut short, or ended with its task. */
+static void finish(struct __test_metadata *_metadata, fixture_t *self, int restarts)
+{
+	struct totals *t = &self->totals;
+	uint64_t count, true_count, records;
+
+	event_disable(&self->event);
+	count = event_count(&self->event);
+	collect(self);
+
+	EXPECT_GT(t->owned, 100);
+	EXPECT_EQ(t->wrong_task, 0);
+	EXPECT_EQ(t->after_exec, 0);
+	EXPECT_EQ(t->lost, 0);
+	EXPECT_LE(distance(count, t->periods),
+		  (1 + restarts) * t->max_period + (on_model() ? 0 : count / 100));
+
+	if (on_model()) {
+		model_pebs_since(&self->start, &true_count, &records);
+		EXPECT_EQ(count, true_count);
+		EXPECT_EQ(t->samples, records);
+	}
+}
+
+/* The PMIs that this CPU has taken. */
+static uint64_t pmis(void)
+{
+	FILE *file = fopen("/proc/interrupts", "r");
+	char word[32], cpu[32];
+	int column = 0;
+	uint64_t n = 0;
+
+	MUST(file ? 0 : -1);
+	snprintf(cpu, sizeof(cpu), "CPU%d", sched_getcpu());
+	while (fscanf(file, "%31s", word) == 1 && strcmp(word, cpu))
+		column++;
+	while (fscanf(file, "%31s", word) == 1 && strcmp(word, "PMI:"))
+		;
+	while (column-- >= 0) {
+		MUST(fscanf(file, "%31s", word) == 1 ? 0 : -1);
+		n = strtoull(word, NULL, 10);
+	}
+	fclose(file);
+	return n;
+}
+
+/* The debug store with format 3 or later, which came with version 4. */
+static bool can_batch(void)
+{
+	bool arch_pebs = cpuid_leaf(0, 0).eax >= 0x23 && (cpuid_leaf(0x23, 0).eax & 1 << 5);
+
+	return (cpuid_leaf(0xa, 0).eax & 0xff) >= 4 && !arch_pebs;
+}
+
+TEST_F(pebs_freq, few_interrupts)
+{
+	uint64_t before;
+
+	if (!can_batch())
+		SKIP(return, "needs the debug store with PEBS format 3 or later");
+
+	start(self, variant->cpu_wide);
+	collect(self);
+	before = pmis();
+	work_for(100 * MS);
+	EXPECT_LE(10 * (pmis() - before), collect(self));
+	finish(_metadata, self, 0);
+}
+
+/* In the event's own time, so that being preempted does not matter. */
+TEST_F(pebs_freq, rate)
+{
+	uint64_t due, ns, samples;
+
+	start(self, variant->cpu_wide);
+	event_count(&self->event);
+	collect(self);
+	ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	work_for(100 * MS);
+	event_count(&self->event);
+	due = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - ns) * variant->freq / (1000 * MS);
+	samples = collect(self);
+	EXPECT_LE(distance(samples, due), on_model() ? due / 50 : due / 10);
+}
+
+TEST_F(pebs_freq, read_and_disable)
+{
+	uint64_t last = 0;
+
+	start(self, variant->cpu_wide);
+	for (int i = 0; i < 40; i++) {
+		uint64_t count = event_count(&self->event);
+
+		/* Whether or not a record is waiting, a read is up to date. */
+		EXPECT_GT(count, last);
+		branches(gettid(), 5000);
+		last = event_count(&self->event);
+		EXPECT_GE(last - count, 4900);
+
+		work_for(3 * MS / 2);
+		if (i % 8 == 7) {
+			event_disable(&self->event);
+			event_enable(&self->event);
+		}
+	}
+	finish(_metadata, self, 0);
+}
+
+TEST_F(pebs_freq, change_frequency)
+{
+	start(self, variant->cpu_wide);
+	for (int i = 0; i < 4; i++) {
+		uint64_t freq = i % 2 ? variant->freq : variant->freq / 2;
+
+		ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_PERIOD, &freq), 0);
+		work_for(21 * MS);
+	}
+	finish(_metadata, self, 4);
+}
+
+/* The period follows the event's rate down a hundredfold, and up again. */
+TEST_F(pebs_freq, rate_steps)
+{
+	uint64_t end, due = variant->freq / 20;
+
+	start(self, variant->cpu_wide);
+	for (int i = 0; i < 2; i++) {
+		collect(self);
+		end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + (i ? 50 : 250) * MS;
+		while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
+			sparse_branches(0, 2000);
+	}
+	EXPECT_LE(distance(collect(self), due), due / 4);
+
+	work_for(WARM_UP);
+	collect(self);
+	work_for(50 * MS);
+	EXPECT_LE(distance(collect(self), due), due / 4);
+}
+
+/* Two threads share the CPU, and swap their inherited contexts. */
+TEST_F(pebs_freq, context_switches)
+{
+	pthread_t thread;
+
+	self->attr.inherit = !variant->cpu_wide;
+	start(self, variant->cpu_wide);
+	ASSERT_EQ(pthread_create(&thread, NULL, work_thread, (void *)(100 * MS)), 0);
+	work_for(100 * MS);
+	pthread_join(thread, NULL);
+	finish(_metadata, self, self->attr.inherit);
+}
+
+TEST_F(pebs_freq, short_threads)
+{
+	self->attr.inherit = !variant->cpu_wide;
+	start(self, variant->cpu_wide);
+	work_in_threads(30, 3 * MS);
+	finish(_metadata, self, 30 * self->attr.inherit);
+}
+
+TEST_F(pebs_freq, exec)
+{
+	self->attr.inherit = !variant->cpu_wide;
+	self->attr.comm = 1;
+	start(self, variant->cpu_wide);
+	for (int i = 0; i < 3; i++)
+		work_and_exec(30 * MS);
+	finish(_metadata, self, 6 * self->attr.inherit);
+}
+
+/* Work until CLOCK_MONOTONIC_COARSE moves. Returns the branches before that. */
+static uint64_t work_until_tick(void)
+{
+	uint64_t tick = clock_ns(CLOCK_MONOTONIC_COARSE);
+	long tid = gettid();
+	uint64_t done = 0;
+
+	for (; clock_ns(CLOCK_MONOTONIC_COARSE) == tick; done += 10000)
+		branches(tid, 10000);
+	return done - 10000;
+}
+
+TEST_F(pebs_freq, in_ring_by_next_tick)
+{
+	uint64_t done, base;
+
+	start(self, variant->cpu_wide);
+	for (int i = 0; i < 10; i++) {
+		base = event_count(&self->event);
+		done = work_until_tick();
+		/* Another CPU may keep the time, with a tick just before ours. */
+		work_for(MS / 4);
+		collect(self);
+		EXPECT_GE(self->totals.periods + self->totals.max_period + done / 100,
+			  base + done);
+	}
+}
+
+TEST_F(pebs_freq, in_ring_by_next_switch)
+{
+	start(self, variant->cpu_wide);
+	collect(self);
+	work_until_tick();
+	work_for(3 * MS / 4);
+	usleep(100);
+	collect(self);
+
+	/* Stopping the event finds at most what came after the sleep. */
+	event_disable(&self->event);
+	EXPECT_LE(collect(self), 1);
+}
+
+/* A reader that keeps up loses nothing, and the limit on rates stays. */
+TEST_F(pebs_freq, small_ring)
+{
+	long max_rate = max_sample_rate();
+	struct perf_event_attr *attr = &self->attr;
+
+	self->event = event_map(variant->cpu_wide ?
+				MUST(sys_perf_event_open(attr, -1, sched_getcpu())) :
+				open_watched(attr), 1);
+	self->start = model_read();
+	event_enable(&self->event);
+	for (int i = 0; i < 500; i++) {
+		work_for(MS / 5);
+		if (self->event.page->data_head - self->event.page->data_tail > getpagesize() / 2)
+			collect(self);
+	}
+	finish(_metadata, self, 0);
+	if (on_model())
+		EXPECT_EQ(max_sample_rate(), max_rate);
+}
+
+/* Two precise events, of which the second cannot batch and comes and goes. */
+TEST_F(pebs_freq, unbatched_neighbour)
+{
+	struct perf_event_attr attr = period_attr(100003);
+	struct totals totals = {};
+	uint64_t count, records;
+	struct event other;
+
+	if (!can_batch())
+		SKIP(return, "needs PEBS format 3 or later to tell two events apart");
+
+	attr.wakeup_events = 1;
+	other = event_open(&attr, variant->cpu_wide);
+	self->attr.pinned = 1;
+	start(self, variant->cpu_wide);
+	for (int i = 0; i < 5; i++) {
+		event_enable(&other);
+		work_for(7 * MS);
+		event_disable(&other);
+		work_for(7 * MS);
+	}
+	event_disable(&self->event);
+
+	collect(self);
+	event_collect(&other, &attr, &totals);
+	EXPECT_LE(distance(totals.periods, event_count(&other)), totals.periods / 50);
+	EXPECT_LE(distance(self->totals.periods, event_count(&self->event)),
+		  self->totals.periods / 100);
+	if (on_model()) {
+		model_pebs_since(&self->start, &count, &records);
+		EXPECT_EQ(self->totals.samples + totals.samples, records);
+		EXPECT_EQ(event_count(&self->event) + event_count(&other), count);
+	}
+}
+
+/* Each of the next three is attached while samples are waiting. */
+TEST_F(pebs_freq, bpf_sees_every_sample)
+{
+	struct bpf_insn drop[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0 },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	union bpf_attr attr = {
+		.prog_type = BPF_PROG_TYPE_PERF_EVENT,
+		.insn_cnt = ARRAY_SIZE(drop),
+		.insns = (uintptr_t)drop,
+		.license = (uintptr_t)"GPL",
+	};
+	int prog = syscall(__NR_bpf, BPF_PROG_LOAD, &attr, sizeof(attr));
+
+	if (prog < 0)
+		SKIP(return, "needs CONFIG_BPF_EVENTS and CAP_BPF");
+
+	start(self, variant->cpu_wide);
+	ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_SET_BPF, prog), 0);
+	EXPECT_GT(collect(self), 0);
+	work_for(WARM_UP);
+	event_disable(&self->event);
+	EXPECT_EQ(collect(self), 0);
+}
+
+TEST_F(pebs_freq, refresh_stops_in_time)
+{
+	start(self, variant->cpu_wide);
+	collect(self);
+	ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_REFRESH, 10), 0);
+	collect(self);
+	work_for(WARM_UP);
+	event_disable(&self->event);
+	/* The first of them can come while the ring is being emptied. */
+	EXPECT_LE(distance(collect(self), 9), 1);
+}
+
+static sig_atomic_t signals;
+
+static void count_signal(int sig)
+{
+	__atomic_fetch_add(&signals, 1, __ATOMIC_RELAXED);
+}
+
+TEST_F(pebs_freq, signal_for_every_sample)
+{
+	uint64_t samples;
+
+	signal(SIGIO, count_signal);
+	start(self, variant->cpu_wide);
+	collect(self);
+	ASSERT_EQ(fcntl(self->event.fd, F_SETOWN, getpid()), 0);
+	ASSERT_EQ(fcntl(self->event.fd, F_SETFL, O_ASYNC), 0);
+	collect(self);
+	work_for(WARM_UP);
+	event_disable(&self->event);
+	samples = collect(self);
+	EXPECT_GT(samples, 100);
+	EXPECT_LE(distance(__atomic_load_n(&signals, __ATOMIC_RELAXED), samples),
+		  on_model() ? 1 : samples / 20);
+}
+
+TEST_F(pebs_freq, callchain_for_every_sample)
+{
+	uint64_t samples = 0;
+	struct sample s;
+
+	self->attr = freq_attr(variant->freq);
+	self->attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+	start(self, variant->cpu_wide);
+	event_disable(&self->event);
+
+	/* The chain lies where the registers would: its length, then a marker. */
+	for (; event_next(&self->event, self->attr.sample_type, &s); samples++) {
+		ASSERT_GE(s.abi, 2);
+		ASSERT_EQ(s.di, PERF_CONTEXT_USER);
+	}
+	EXPECT_GT(samples, 100);
+}
+
+/* The count by the recipe in the UAPI header, or 0 if RDPMC is not on offer. */
+static uint64_t user_count(struct perf_event_mmap_page *page)
+{
+	uint64_t count = 0;
+#ifdef __x86_64__
+	uint32_t seq, index;
+	int unused;
+
+	do {
+		seq = __atomic_load_n(&page->lock, __ATOMIC_ACQUIRE);
+		index = page->index;
+		if (!page->cap_user_rdpmc || !index)
+			return 0;
+		unused = 64 - page->pmc_width;
+		count = page->offset + ((int64_t)(__builtin_ia32_rdpmc(index - 1) << unused) >>
+					unused);
+		__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	} while (__atomic_load_n(&page->lock, __ATOMIC_ACQUIRE) != seq);
+#endif
+	return count;
+}
+
+/* RDPMC is right wherever it is offered, and a task that measures itself has it. */
+TEST_F(pebs_freq, rdpmc)
+{
+	struct perf_event_attr plain = { .size = sizeof(plain), .exclude_kernel = 1 };
+	struct event probe = event_map(MUST(sys_perf_event_open(&plain, 0, -1)), 0);
+
+	if (!probe.page->cap_user_rdpmc)
+		SKIP(return, "needs RDPMC to be enabled in sysfs");
+	event_close(&probe);
+
+	if (variant->cpu_wide)
+		self->event = event_open(&self->attr, true);
+	else
+		self->event = event_map(MUST(sys_perf_event_open(&self->attr, 0, -1)), RING_PAGES);
+	warm_up(self);
+
+	for (int i = 0; i < 20; i++) {
+		uint64_t count;
+
+		work_for(MS);
+		count = user_count(self->event.page);
+		if (count || !variant->cpu_wide)
+			EXPECT_LE(distance(count, event_count(&self->event)), count / 1000);
+	}
+}
+
+TEST_HARNESS_MAIN

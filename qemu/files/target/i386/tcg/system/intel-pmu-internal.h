@@ -1,0 +1,109 @@
+/*
+ * Intel core PMU model for TCG: what its parts share
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef I386_INTEL_PMU_INTERNAL_H
+#define I386_INTEL_PMU_INTERNAL_H
+
+#include "cpu.h"
+
+#define PMU_COUNTER_BITS    48
+#define PMU_COUNTER_MASK    MAKE_64BIT_MASK(0, PMU_COUNTER_BITS)
+
+/* IA32_PERFEVTSELx */
+#define EVTSEL_EVENT        0xffff
+#define EVTSEL_USR          BIT_ULL(16)
+#define EVTSEL_OS           BIT_ULL(17)
+#define EVTSEL_EDGE         BIT_ULL(18)
+#define EVTSEL_INT          BIT_ULL(20)
+#define EVTSEL_EN           BIT_ULL(22)
+#define EVTSEL_INV          BIT_ULL(23)
+#define EVTSEL_CMASK(sel)   extract64(sel, 24, 8)
+#define EVTSEL_ADAPTIVE     BIT_ULL(34)
+
+/* IA32_FIXED_CTR_CTRL, for fixed counter 0; each next one is 4 bits up */
+#define FIXED_OS            BIT_ULL(0)
+#define FIXED_USR           BIT_ULL(1)
+#define FIXED_INT           BIT_ULL(3)
+#define FIXED_ADAPTIVE      BIT_ULL(32)
+
+#define STATUS_DS_BUFFER    BIT_ULL(62)
+
+/* There is no cache model: every load hits L1 after this many cycles. */
+#define PMU_LOAD_LATENCY    50
+
+typedef struct IntelPMUModel {
+    const char *name;
+    uint8_t version;
+    uint8_t nr_gp;
+    uint8_t nr_fixed;
+    uint64_t capabilities;      /* IA32_PERF_CAPABILITIES */
+    bool split_latency;         /* records have two latencies in one word */
+} IntelPMUModel;
+
+#define TRUTH_LOG_SIZE      65536
+
+/* What really happened, for tests to compare the guest's results with */
+typedef struct IntelPMUTruth {
+    struct {
+        uint64_t events;
+        uint64_t wiped;         /* events that a PEBS reload overwrote */
+        uint64_t written;
+        uint64_t dropped;
+    } counter[INTEL_PMU_MAX_COUNTERS];
+    uint64_t pmis;
+    uint64_t msr_writes;
+    uint64_t insns[2];          /* kernel, user */
+    uint64_t records;
+    struct {
+        uint64_t cause;
+        uint64_t status;
+        uint64_t ip;
+        uint64_t tsc;
+    } log[TRUTH_LOG_SIZE];
+} IntelPMUTruth;
+
+static inline const IntelPMUConfig *pmu_config(CPUX86State *env)
+{
+    return &env_archcpu(env)->intel_pmu;
+}
+
+static inline unsigned pebs_format(const IntelPMUModel *model)
+{
+    return extract64(model->capabilities, 8, 4);
+}
+
+/* The bit of counter @i in the global control and status registers */
+static inline uint64_t pmu_global_bit(int i)
+{
+    return BIT_ULL(i < INTEL_PMU_MAX_GP ? i : 32 + i - INTEL_PMU_MAX_GP);
+}
+
+/* Test a control bit that is called @gp or @fixed, by the kind of counter. */
+static inline bool pmu_control(IntelPMUState *pmu, int i,
+                               uint64_t gp, uint64_t fixed)
+{
+    if (i < INTEL_PMU_MAX_GP) {
+        return pmu->counter[i].evtsel & gp;
+    }
+    return pmu->fixed_ctrl & (fixed << 4 * (i - INTEL_PMU_MAX_GP));
+}
+
+/* intel-pmu.c */
+
+/* Bring the counters up to the last step that has finished. */
+void intel_pmu_sync(CPUX86State *env);
+/* Act on changed registers.  The translation block must end here. */
+void intel_pmu_reprogram(CPUX86State *env);
+
+/* intel-pebs.c */
+
+/*
+ * Write one record for the counters in @fired, and reload them.  @ip is the
+ * address of the next instruction.  Returns true if a PMI is due.
+ */
+bool intel_pebs_assist(CPUX86State *env, uint32_t fired, uint64_t ip);
+
+#endif

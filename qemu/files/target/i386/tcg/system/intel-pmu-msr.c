@@ -1,0 +1,208 @@
+/*
+ * Intel core PMU model for TCG: RDMSR, WRMSR and RDPMC
+ *
+ * See the Intel SDM, volume 4.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "cpu.h"
+#include "tcg/helper-tcg.h"
+#include "intel-pmu-internal.h"
+
+#define MSR_OFFCORE_RSP_0           0x1a6
+#define MSR_OFFCORE_RSP_1           0x1a7
+#define MSR_GLOBAL_STATUS_SET       0x391
+#define MSR_GLOBAL_INUSE            0x392
+#define MSR_PEBS_ENABLE             0x3f1
+#define MSR_PEBS_DATA_CFG           0x3f2
+#define MSR_PEBS_LD_LAT             0x3f6
+#define MSR_PEBS_FRONTEND           0x3f7
+#define MSR_A_PMC0                  0x4c1
+#define MSR_DS_AREA                 0x600
+
+#define RDPMC_FIXED                 BIT(30)
+
+typedef struct Register {
+    enum {
+        REG_NOT_OURS,
+        REG_ABSENT,         /* ours, but not on this model */
+        REG_PLAIN,
+        REG_READ_ONLY,
+        REG_COUNTER,
+        REG_COUNTER_32,     /* a write is sign-extended from bit 31 */
+        REG_STATUS_RESET,
+        REG_STATUS_SET,
+    } kind;
+    uint64_t *field;        /* NULL: reads as @constant */
+    uint64_t writable;
+    uint64_t constant;
+} Register;
+
+static Register only_if(bool present, Register reg)
+{
+    return present ? reg : (Register) { REG_ABSENT };
+}
+
+static Register plain(uint64_t *field, uint64_t writable)
+{
+    return (Register) { REG_PLAIN, field, writable };
+}
+
+static uint64_t in_use(IntelPMUState *pmu)
+{
+    uint64_t val = pmu->pebs_enable ? BIT_ULL(63) : 0;
+
+    for (int i = 0; i < INTEL_PMU_MAX_COUNTERS; i++) {
+        if (pmu_control(pmu, i, 0xff, FIXED_OS | FIXED_USR)) {
+            val |= pmu_global_bit(i);
+        }
+        if (pmu_control(pmu, i, EVTSEL_INT, FIXED_INT)) {
+            val |= BIT_ULL(63);
+        }
+    }
+    return val;
+}
+
+static Register find_register(CPUX86State *env, uint32_t msr)
+{
+    const IntelPMUModel *model = pmu_config(env)->model;
+    uint64_t gp = MAKE_64BIT_MASK(0, model->nr_gp);
+    uint64_t counters = gp | MAKE_64BIT_MASK(32, model->nr_fixed);
+    uint64_t status = counters | MAKE_64BIT_MASK(54, 10);
+    uint64_t fixed_ctrl = MAKE_64BIT_MASK(0, 4 * model->nr_fixed);
+    bool adaptive = pebs_format(model) >= 4;
+    IntelPMUState *pmu = &env->intel_pmu;
+    unsigned i;
+
+    switch (msr) {
+    case MSR_P6_PERFCTR0 ... MSR_P6_PERFCTR0 + INTEL_PMU_MAX_GP - 1:
+        i = msr - MSR_P6_PERFCTR0;
+        return only_if(i < model->nr_gp, (Register) {
+            REG_COUNTER_32, &pmu->counter[i].value, UINT64_MAX });
+    case MSR_A_PMC0 ... MSR_A_PMC0 + INTEL_PMU_MAX_GP - 1:
+        i = msr - MSR_A_PMC0;
+        return only_if(i < model->nr_gp, (Register) {
+            REG_COUNTER, &pmu->counter[i].value, PMU_COUNTER_MASK });
+    case MSR_CORE_PERF_FIXED_CTR0 ...
+         MSR_CORE_PERF_FIXED_CTR0 + INTEL_PMU_MAX_FIXED - 1:
+        i = msr - MSR_CORE_PERF_FIXED_CTR0;
+        return only_if(i < model->nr_fixed, (Register) {
+            REG_COUNTER, &pmu->counter[INTEL_PMU_MAX_GP + i].value,
+            PMU_COUNTER_MASK });
+    case MSR_P6_EVNTSEL0 ... MSR_P6_EVNTSEL0 + INTEL_PMU_MAX_GP - 1:
+        /* Bits 32 and 33 are for TSX, and have no effect here. */
+        i = msr - MSR_P6_EVNTSEL0;
+        return only_if(i < model->nr_gp,
+                       plain(&pmu->counter[i].evtsel,
+                             MAKE_64BIT_MASK(0, 34 + adaptive)));
+    case MSR_CORE_PERF_FIXED_CTR_CTRL:
+        if (adaptive) {
+            fixed_ctrl |= (fixed_ctrl & 0x1111) << 32;
+        }
+        return plain(&pmu->fixed_ctrl, fixed_ctrl);
+    case MSR_CORE_PERF_GLOBAL_CTRL:
+        return plain(&pmu->global_ctrl, counters);
+    case MSR_CORE_PERF_GLOBAL_STATUS:
+        return (Register) { REG_READ_ONLY, &pmu->global_status };
+    case MSR_CORE_PERF_GLOBAL_OVF_CTRL:
+        return (Register) { REG_STATUS_RESET, NULL, status };
+    case MSR_GLOBAL_STATUS_SET:
+        return only_if(model->version >= 4,
+                       (Register) { REG_STATUS_SET, NULL, status });
+    case MSR_GLOBAL_INUSE:
+        return only_if(model->version >= 4, (Register) {
+            REG_READ_ONLY, .constant = in_use(pmu) });
+    case MSR_IA32_PERF_CAPABILITIES:
+        return (Register) { REG_READ_ONLY, .constant = model->capabilities };
+    case MSR_PEBS_ENABLE:
+        return plain(&pmu->pebs_enable, adaptive ? counters : gp | gp << 32);
+    case MSR_PEBS_DATA_CFG:
+        return only_if(adaptive, plain(&pmu->pebs_data_cfg, 0xff00000f));
+    case MSR_PEBS_LD_LAT:
+        return plain(&pmu->pebs_ld_lat, 0xffff);
+    case MSR_PEBS_FRONTEND:
+        return only_if(model->version >= 4,
+                       plain(&pmu->pebs_frontend, UINT64_MAX));
+    case MSR_OFFCORE_RSP_0:
+    case MSR_OFFCORE_RSP_1:
+        return plain(&pmu->offcore_rsp[msr - MSR_OFFCORE_RSP_0], UINT64_MAX);
+    case MSR_DS_AREA:
+        return plain(&pmu->ds_area, UINT64_MAX);
+    default:
+        return (Register) { REG_NOT_OURS };
+    }
+}
+
+bool intel_pmu_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val,
+                     uintptr_t ra)
+{
+    Register reg = find_register(env, msr);
+
+    if (reg.kind == REG_NOT_OURS) {
+        return false;
+    }
+    if (reg.kind == REG_ABSENT) {
+        raise_exception_ra(env, EXCP0D_GPF, ra);
+    }
+    intel_pmu_sync(env);
+    *val = reg.field ? *reg.field : reg.constant;
+    return true;
+}
+
+bool intel_pmu_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val,
+                     uintptr_t ra)
+{
+    Register reg = find_register(env, msr);
+    IntelPMUState *pmu = &env->intel_pmu;
+
+    if (reg.kind == REG_NOT_OURS) {
+        return false;
+    }
+    if (!reg.writable || (val & ~reg.writable)) {
+        raise_exception_ra(env, EXCP0D_GPF, ra);
+    }
+    intel_pmu_sync(env);
+    pmu_config(env)->truth->msr_writes++;
+
+    switch (reg.kind) {
+    case REG_COUNTER_32:
+        val = (int32_t)val & PMU_COUNTER_MASK;
+        /* fall through */
+    case REG_COUNTER:
+        container_of(reg.field, IntelPMUCounter, value)->armed = false;
+        /* fall through */
+    case REG_PLAIN:
+        *reg.field = val;
+        break;
+    case REG_STATUS_RESET:
+        pmu->global_status &= ~val;
+        break;
+    case REG_STATUS_SET:
+        pmu->global_status |= val;
+        break;
+    default:
+        g_assert_not_reached();
+    }
+
+    /* This instruction retires under the new settings, even the first. */
+    pmu->step = INTEL_PMU_STEP;
+    pmu->step_ip = env->segs[R_CS].base + env->eip;
+    pmu->user = 0;
+    intel_pmu_reprogram(env);
+    return true;
+}
+
+uint64_t intel_pmu_rdpmc(CPUX86State *env, uint32_t index, uintptr_t ra)
+{
+    const IntelPMUModel *model = pmu_config(env)->model;
+    bool fixed = index & RDPMC_FIXED;
+
+    index &= ~RDPMC_FIXED;
+    if (index >= (fixed ? model->nr_fixed : model->nr_gp)) {
+        raise_exception_ra(env, EXCP0D_GPF, ra);
+    }
+    intel_pmu_sync(env);
+    return env->intel_pmu.counter[index + (fixed ? INTEL_PMU_MAX_GP : 0)].value;
+}

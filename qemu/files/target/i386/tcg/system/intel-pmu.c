@@ -1,0 +1,280 @@
+/*
+ * Intel core PMU model for TCG: counting, overflow and the interrupt
+ *
+ * See the Intel SDM, volume 3B, "Performance Monitoring".
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/main-loop.h"
+#include "cpu.h"
+#include "exec/exec-all.h"
+#include "exec/helper-proto.h"
+#include "intel-pmu-internal.h"
+
+/* An event that is not modelled happens once in this many cycles. */
+#define UNMODELLED_DIVISOR  100
+
+#define for_each_counter(i, rest, mask) \
+    for (rest = (mask); rest && (i = ctz32(rest), true); rest &= rest - 1)
+
+/* Returns INTEL_PMU_NR_SOURCES for an event that is not modelled. */
+static IntelPMUSource gp_source(uint64_t evtsel)
+{
+    /*
+     * No event happens twice in a cycle, so "fewer than CMASK" holds in
+     * every one.  Linux samples cycles with PEBS this way before Ice Lake.
+     */
+    if ((evtsel & (EVTSEL_INV | EVTSEL_EDGE)) == EVTSEL_INV &&
+        EVTSEL_CMASK(evtsel) > 1) {
+        return INTEL_PMU_CYCLE;
+    }
+    if ((evtsel & (EVTSEL_INV | EVTSEL_EDGE)) || EVTSEL_CMASK(evtsel)) {
+        return INTEL_PMU_NR_SOURCES;
+    }
+
+    switch (evtsel & EVTSEL_EVENT) {
+    case 0x003c:    /* CPU_CLK_UNHALTED.THREAD_P */
+    case 0x013c:    /* CPU_CLK_UNHALTED.REF_XCLK */
+    case 0x01a4:    /* TOPDOWN.SLOTS_P */
+        return INTEL_PMU_CYCLE;
+    case 0x00c0:    /* INST_RETIRED.ANY_P */
+    case 0x01c0:    /* INST_RETIRED.PREC_DIST */
+        return INTEL_PMU_INSN;
+    case 0x00c4:    /* BR_INST_RETIRED.ALL_BRANCHES */
+    case 0x04c4:    /* BR_INST_RETIRED.ALL_BRANCHES_PEBS */
+        return INTEL_PMU_BRANCH;
+    case 0x81d0:    /* MEM_INST_RETIRED.ALL_LOADS */
+    case 0x01cd:    /* MEM_TRANS_RETIRED.LOAD_LATENCY */
+        return INTEL_PMU_LOAD;
+    case 0x82d0:    /* MEM_INST_RETIRED.ALL_STORES */
+    case 0x02cd:    /* MEM_TRANS_RETIRED.STORE_SAMPLE */
+        return INTEL_PMU_STORE;
+    default:
+        return INTEL_PMU_NR_SOURCES;
+    }
+}
+
+/* Returns false if counter @i cannot count at any privilege level. */
+static bool decode_counter(IntelPMUState *pmu, int i)
+{
+    IntelPMUCounter *c = &pmu->counter[i];
+
+    c->divisor = 1;
+    if (i >= INTEL_PMU_MAX_GP) {
+        /* Instructions, then core cycles, reference cycles and slots */
+        c->source = i == INTEL_PMU_MAX_GP ? INTEL_PMU_INSN : INTEL_PMU_CYCLE;
+        return true;
+    }
+
+    c->source = gp_source(c->evtsel);
+    if (c->source == INTEL_PMU_NR_SOURCES) {
+        c->source = INTEL_PMU_CYCLE;
+        c->divisor = UNMODELLED_DIVISOR;
+    }
+    c->phase %= c->divisor;
+    if ((c->evtsel & EVTSEL_EVENT) == 0x01cd &&
+        pmu->pebs_ld_lat >= PMU_LOAD_LATENCY) {
+        return false;
+    }
+    return c->evtsel & EVTSEL_EN;
+}
+
+static bool pebs_enabled(CPUX86State *env, int i)
+{
+    /* Before format 4, the bits above 31 are about load latency. */
+    if (i >= INTEL_PMU_MAX_GP && pebs_format(pmu_config(env)->model) < 4) {
+        return false;
+    }
+    return env->intel_pmu.pebs_enable & pmu_global_bit(i);
+}
+
+/* Load the lanes so that they run out at the next step that needs work. */
+static void set_lanes(CPUX86State *env)
+{
+    IntelPMUState *pmu = &env->intel_pmu;
+    uint64_t left[INTEL_PMU_NR_SOURCES];
+    uint32_t rest;
+    int i;
+
+    for (i = 0; i < INTEL_PMU_NR_SOURCES; i++) {
+        left[i] = INTEL_PMU_LANE_TOP;
+    }
+    if (pmu->pmi_pending) {
+        left[INTEL_PMU_CYCLE] = MIN(left[INTEL_PMU_CYCLE],
+                                    pmu->pmi_at - pmu->cycles);
+    }
+    for_each_counter(i, rest, pmu->running[pmu->user]) {
+        IntelPMUCounter *c = &pmu->counter[i];
+        uint64_t events = c->armed && pebs_enabled(env, i)
+                          ? 1 : PMU_COUNTER_MASK + 1 - c->value;
+
+        left[c->source] = MIN(left[c->source], events * c->divisor - c->phase);
+    }
+
+    pmu->lanes_start = 0;
+    for (i = 0; i < INTEL_PMU_NR_SOURCES; i++) {
+        pmu->lanes_start += (INTEL_PMU_LANE_TOP - left[i]) * INTEL_PMU_ONE(i);
+    }
+    pmu->lanes = pmu->lanes_start - pmu->block;
+}
+
+static void request_pmi(CPUX86State *env)
+{
+    IntelPMUState *pmu = &env->intel_pmu;
+
+    if (!pmu->pmi_pending) {
+        pmu->pmi_pending = true;
+        pmu->pmi_at = pmu->cycles + pmu_config(env)->pmi_skid;
+    }
+}
+
+static bool pmi_due(IntelPMUState *pmu)
+{
+    return pmu->pmi_pending && pmu->cycles >= pmu->pmi_at;
+}
+
+/*
+ * Move the lanes into the counters.  By the way in which they were loaded,
+ * only the last step can have wrapped a counter or hit an armed one.
+ * Returns the counters that it takes a PEBS assist for.
+ */
+static uint32_t fold_lanes(CPUX86State *env)
+{
+    IntelPMUTruth *truth = pmu_config(env)->truth;
+    IntelPMUState *pmu = &env->intel_pmu;
+    uint64_t seen[INTEL_PMU_NR_SOURCES];
+    uint32_t fired = 0, rest;
+    int i;
+
+    for (i = 0; i < INTEL_PMU_NR_SOURCES; i++) {
+        seen[i] = extract64(pmu->lanes + pmu->block - pmu->lanes_start,
+                            i * INTEL_PMU_LANE_BITS, INTEL_PMU_LANE_BITS);
+    }
+    pmu->lanes_start = pmu->lanes + pmu->block;
+    pmu->cycles += seen[INTEL_PMU_CYCLE];
+    if (pmu_config(env)->meter) {
+        truth->insns[pmu->user] += seen[INTEL_PMU_INSN];
+    }
+
+    for_each_counter(i, rest, pmu->running[pmu->user]) {
+        IntelPMUCounter *c = &pmu->counter[i];
+        uint64_t events = seen[c->source];
+
+        if (c->divisor > 1) {
+            events = (c->phase + seen[c->source]) / c->divisor;
+            c->phase = (c->phase + seen[c->source]) % c->divisor;
+        }
+        if (!events) {
+            continue;
+        }
+        truth->counter[i].events += events;
+        c->value += events;
+
+        if (c->value > PMU_COUNTER_MASK) {
+            c->value &= PMU_COUNTER_MASK;
+            pmu->global_status |= pmu_global_bit(i);
+            if (pebs_enabled(env, i)) {
+                c->armed = true;
+                c->ready_at = pmu->cycles + 1 + pmu_config(env)->pebs_delay;
+            } else if (pmu_control(pmu, i, EVTSEL_INT, FIXED_INT)) {
+                request_pmi(env);
+            }
+        } else if (c->armed && pebs_enabled(env, i) &&
+                   pmu->cycles >= c->ready_at) {
+            fired |= BIT(i);
+        }
+    }
+    return fired;
+}
+
+void intel_pmu_sync(CPUX86State *env)
+{
+    /* Generated code has dealt with any step that ran a lane out. */
+    uint32_t fired = fold_lanes(env);
+
+    assert(!fired);
+}
+
+void intel_pmu_reprogram(CPUX86State *env)
+{
+    IntelPMUState *pmu = &env->intel_pmu;
+
+    pmu->running[0] = pmu->running[1] = 0;
+    for (int i = 0; i < INTEL_PMU_MAX_COUNTERS; i++) {
+        if ((pmu->global_ctrl & pmu_global_bit(i)) && decode_counter(pmu, i)) {
+            pmu->running[0] |= pmu_control(pmu, i, EVTSEL_OS, FIXED_OS) << i;
+            pmu->running[1] |= pmu_control(pmu, i, EVTSEL_USR, FIXED_USR) << i;
+        }
+    }
+
+    /* Code that is translated without this flag has no trace of the model. */
+    env->hflags &= ~HF_PMU_MASK;
+    if (pmu->running[0] || pmu->running[1] || pmu->pmi_pending ||
+        pmu_config(env)->meter) {
+        env->hflags |= HF_PMU_MASK;
+    } else {
+        pmu->step = 0;
+    }
+    set_lanes(env);
+}
+
+/* The CPU state must be that of the boundary after the last step. */
+static void finish_step(CPUX86State *env, uint32_t fired, uint64_t next_eip)
+{
+    IntelPMUState *pmu = &env->intel_pmu;
+
+    if (fired && intel_pebs_assist(env, fired,
+                                   env->segs[R_CS].base + next_eip)) {
+        request_pmi(env);
+    }
+    if (pmi_due(pmu)) {
+        BQL_LOCK_GUARD();
+
+        pmu->pmi_pending = false;
+        pmu_config(env)->truth->pmis +=
+            apic_deliver_pmi(env_archcpu(env)->apic_state);
+    }
+}
+
+/*
+ * Called at the start of an instruction, when the step before it has run a
+ * lane out or the privilege level has changed.
+ */
+void helper_intel_pmu_step(CPUX86State *env)
+{
+    IntelPMUState *pmu = &env->intel_pmu;
+    CPUState *cs = env_cpu(env);
+    uint32_t fired = fold_lanes(env);
+
+    pmu->user = (env->hflags & HF_CPL_MASK) != 0;
+    if (!fired && !pmi_due(pmu)) {
+        set_lanes(env);
+        return;
+    }
+
+    /*
+     * Leave the block.  That gives the record the true EIP, EFLAGS and TSC,
+     * and lets the interrupt in before this instruction.
+     */
+    cpu_restore_state(cs, GETPC());
+    cs->neg.can_do_io = true;
+    finish_step(env, fired, env->eip);
+    intel_pmu_reprogram(env);
+    cpu_loop_exit(cs);
+}
+
+void intel_pmu_interrupt(CPUX86State *env, bool is_exception,
+                         uint64_t return_eip)
+{
+    IntelPMUState *pmu = &env->intel_pmu;
+
+    /* A fault returns to its own instruction, which has not retired. */
+    if (!is_exception || pmu->step_ip != env->segs[R_CS].base + return_eip) {
+        pmu->lanes += pmu->step;
+    }
+    pmu->step = 0;
+    finish_step(env, fold_lanes(env), return_eip);
+    set_lanes(env);
+}
