@@ -99,7 +99,7 @@ def boot(command: str | None) -> None:
                                 variable("MODEL"))
         files = {"/opt/bin/perf": builds.perf(builds.KERNELS[kernel][0]),
                  **builds.selftests()}
-        target = guest.Guest(machine, builds.kernel(kernel), files, share)
+        target = guest.prepare(machine, kernel, files, share)
     result = guest.run(target, command, f"{cpu}-{kernel}",
                        int(timeout) if timeout else None, capture=False)
     if result.trouble():
@@ -136,7 +136,10 @@ def run_bench() -> None:
             measure = bench.prepare(cpu)
         print(bench.table(cpu, measure()), end="\n\n", flush=True)
     with exclusive():
+        ordering = bench.prepare_ordering("stock+stock", "patched+stock",
+                                          "patched+patched")
         speed = bench.prepare_speed()
+    print(bench.ordering_table(ordering()), end="\n\n", flush=True)
     print(speed())
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import builds, guest
+from .paths import RIG
 from .proc import say
 
 CPUS = ("skylake", "icelake")
@@ -70,7 +71,7 @@ def prepare(cpu: str) -> Callable[[], Figures]:
     """Build what the benchmark needs, and return the function that runs it."""
     machine = guest.Machine(builds.qemu(), cpu, model="pmu-meter=on")
     files = {"/opt/bin/bench": builds.programs() / "bench"}
-    guests = {side: guest.Guest(machine, builds.kernel(side), files)
+    guests = {side: guest.prepare(machine, side, files)
               for side in builds.SIDES}
 
     def measure() -> Figures:
@@ -96,6 +97,25 @@ def table(cpu: str, figures: Figures) -> str:
             f"{f'{patched / stock:.3f}' if stock else '':>7}  {row.target}"
             f"{': MISSED' if missed else ''}".rstrip())
     return "\n".join(lines)
+
+
+def prepare_ordering(*pairs: str) -> Callable[[], Figures]:
+    """guest/fork-load.sh on four CPUs, for each "kernel+perf"."""
+    machine = guest.Machine(builds.qemu(), smp="4")
+    guests = {pair: guest.prepare(machine, pair.split("+")[0], {
+        "/opt/bin/perf": builds.perf(pair.split("+")[1]),
+        "/opt/bin/fork-load": RIG / "guest/fork-load.sh"}) for pair in pairs}
+    return lambda: {pair: parse(text) for pair, text in guest.outputs(
+        guests, "fork-load", "fork-load").items()}
+
+
+def ordering_table(figures: Figures) -> str:
+    names = ("samples", "pmis", "unordered", "unresolved")
+    return "\n".join([
+        f"{'perf record -a under forks: kernel+perf':41}"
+        + "".join(f"{name:>11}" for name in names),
+        *(f"{pair:41}" + "".join(f"{row[name]:11,.0f}" for name in names)
+          for pair, row in figures.items())])
 
 
 def prepare_speed() -> Callable[[], str]:

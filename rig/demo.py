@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import builds, guest
-from .proc import say
+from .proc import RigError, say
 
 ROWS = 12
 # sparse, a C front end, checks the largest file of perf's kernel side.
@@ -15,9 +15,9 @@ set -e
 pmis() { awk '$1 == "PMI:" { print $2 }' /proc/interrupts; }
 before=$(pmis)
 perf record -q -e cycles:pp -- sh -c \\
-    'for i in 1 2 3 4; do sparse /opt/core.i 2>/dev/null || :; done'
+    'for i in 1 2; do sparse /opt/core.i 2>/dev/null || :; done'
 echo "interrupts $(($(pmis) - before))"
-perf report --stdio -q -F overhead,sample,symbol
+perf report --stdio -q -n --sort symbol
 """
 
 
@@ -30,11 +30,10 @@ class Profile:
 
 def parse(text: str) -> Profile:
     rows = re.findall(r"^ *([\d.]+)% +(\d+) +(\[.\] \S+)", text, re.M)
-    percent: dict[str, float] = {}
-    for share, _, symbol in rows:
-        percent[symbol] = percent.get(symbol, 0) + float(share)
+    if abs(sum(float(row[0]) for row in rows) - 100) > 5:
+        raise RigError(f"perf report's rows do not add up:\n{text[:2000]}")
     return Profile(int(text.split()[1]), sum(int(row[1]) for row in rows),
-                   percent)
+                   {symbol: float(share) for share, _, symbol in rows})
 
 
 def prepare() -> Callable[[], dict[str, Profile]]:
@@ -43,7 +42,7 @@ def prepare() -> Callable[[], dict[str, Profile]]:
     files = {"/opt/core.i": builds.kernel("stock") / "core.i",
              "/opt/bin/perf": builds.perf("stock"),
              "/opt/bin/sparse": builds.sparse()}
-    guests = {side: guest.Guest(machine, builds.kernel(side), files)
+    guests = {side: guest.prepare(machine, side, files)
               for side in builds.SIDES}
 
     def measure() -> dict[str, Profile]:

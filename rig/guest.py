@@ -9,9 +9,10 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from . import builds
 from .paths import BUILD, LOGS, RIG
 from .proc import RigError, attempt, output
 
@@ -27,7 +28,7 @@ CPUS = {**PMUS, "none": (PMUS["skylake"][0], 0)}
 TIMEOUT = 1200
 OWN_FOLDERS = [(), *((name,) for name in
                      "bin dev host job lib lib64 proc run sys".split())]
-KERNEL_ARGS = ("console=ttyS0 panic=-1 nokaslr no_timer_check "
+KERNEL_ARGS = ("console=ttyS0 oops=panic panic=-1 nokaslr no_timer_check "
                "8250.nr_uarts=4 printk.time=1")
 KERNEL_TROUBLE = re.compile(
     r"^.*(WARNING:|BUG:|Oops|Call Trace:|Kernel panic|unchecked MSR access|"
@@ -65,8 +66,15 @@ class Guest:
     machine: Machine
     kernel: Path
     # What to put where in the guest; libraries follow their programs.
-    files: Mapping[str, Path] = field(default_factory=dict)
-    share: Path | None = None
+    files: Mapping[str, Path]
+    share: Path | None
+
+
+def prepare(machine: Machine, kernel: str, files: Mapping[str, Path],
+            share: Path | None = None) -> Guest:
+    """Build the named kernel, and what every guest needs."""
+    return Guest(machine, builds.kernel(kernel),
+                 {"/bin/relay": builds.programs() / "relay", **files}, share)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import bench, builds, demo, guest
 from .jobs import Job, Outcome, Run, expect
-from .paths import BUILD, CACHE, RIG, ROOT
+from .paths import BUILD, CACHE, ROOT
 from .proc import attempt
 
 BOOT = """
@@ -38,15 +38,12 @@ perf script -F time,ip,period --ns
 """
 
 
-def with_perf(kernel: str, perf: str, machine: guest.Machine) -> guest.Guest:
-    return guest.Guest(machine, builds.kernel(kernel), {
-        "/opt/bin/perf": builds.perf(perf),
-        "/opt/bin/fork-load": RIG / "guest/fork-load.sh"})
+def with_perf(side: str, machine: guest.Machine) -> guest.Guest:
+    return guest.prepare(machine, side, {"/opt/bin/perf": builds.perf(side)})
 
 
 def boot(cpu: str, side: str, only: str) -> Run:
-    target = with_perf(side, side,
-                       guest.Machine(builds.qemu(), cpu, "4,threads=2"))
+    target = with_perf(side, guest.Machine(builds.qemu(), cpu, "4,threads=2"))
 
     def run() -> Iterator[Outcome]:
         result = guest.run(target, BOOT, f"boot-{cpu}-{side}", guest.TIMEOUT)
@@ -70,8 +67,7 @@ def boot(cpu: str, side: str, only: str) -> Run:
 
 
 def data_addresses(cpu: str, only: str) -> Run:
-    guests = {"stock": with_perf("stock", "stock",
-                                 guest.Machine(builds.qemu(), cpu))}
+    guests = {"stock": with_perf("stock", guest.Machine(builds.qemu(), cpu))}
 
     def run() -> Iterator[Outcome]:
         text = guest.outputs(guests, MEMORY, f"memory-{cpu}")["stock"]
@@ -83,8 +79,7 @@ def data_addresses(cpu: str, only: str) -> Run:
 
 
 def repeatable(only: str) -> Run:
-    target = with_perf("patched", "patched",
-                       guest.Machine(builds.qemu(), smp="2"))
+    target = with_perf("patched", guest.Machine(builds.qemu(), smp="2"))
 
     def run() -> Iterator[Outcome]:
         first, second = guest.outputs({"1": target, "2": target}, REPEAT,
@@ -96,15 +91,13 @@ def repeatable(only: str) -> Run:
 
 
 def fork_load(only: str) -> Run:
-    machine = guest.Machine(builds.qemu(), smp="4")
-    guests = {side: with_perf(side, side, machine) for side in builds.SIDES}
+    measure = bench.prepare_ordering("stock+stock", "patched+patched")
 
     def run() -> Iterator[Outcome]:
-        stock, patched = map(bench.parse, guest.outputs(
-            guests, "fork-load", "fork-load").values())
+        stock, patched = measure().values()
         detail = f"stock {stock}, patched {patched}"
-        yield expect("batches", patched["pmis"] / patched["samples"]
-                     < 0.8 * stock["pmis"] / stock["samples"], detail)
+        yield expect("batches", patched["pmis"] < patched["samples"] / 2,
+                     detail)
         for name in ("unordered", "unresolved"):
             yield expect(name, patched[name] <= stock[name], detail)
 

@@ -99,7 +99,7 @@ def step(title: str, command: Command, cwd: Path | None = None,
     start = time.monotonic()
     with log.open("w") as sink, subprocess.Popen(
             command, cwd=cwd, env=environment(env), stdin=subprocess.DEVNULL,
-            stdout=sink, stderr=subprocess.STDOUT) as child:
+            stdout=sink, stderr=subprocess.STDOUT, close_fds=False) as child:
         while child.returncode is None:
             try:
                 child.wait(PROGRESS_SECONDS)
@@ -122,6 +122,8 @@ def exclusive() -> Iterator[None]:
     """Keep other runs of the rig out of the cache and the build trees."""
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock:
+        # A build that outlives a killed rig then keeps the lock.
+        os.set_inheritable(lock.fileno(), True)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

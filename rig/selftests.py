@@ -78,8 +78,8 @@ def judge(cases: list[Case], rows: list[Expected], stock: bool,
 
 
 def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
-    target = guest.Guest(guest.Machine(builds.qemu(), *MACHINES[machine]),
-                         builds.kernel(kernel), builds.selftests())
+    target = guest.prepare(guest.Machine(builds.qemu(), *MACHINES[machine]),
+                           kernel, builds.selftests())
     rows = [row for row in expected_rows()
             if row.program == program and row.covers(machine)]
     command = f"/opt/selftests/{program}"

@@ -10,8 +10,9 @@
  *  - output the waiting samples in pmu::stop(), pmu::read(),
  *    pmu::flush_samples() and at a context switch;
  *  - charge samples and context switches to the event;
- *  - settle the event when it finds it expired, at a context switch or an
- *    interrupt.
+ *  - call perf_batch_end() when it finds the event expired, at a context
+ *    switch or an interrupt;
+ *  - never output a sample of a watched event but through its interrupt.
  */
 #ifndef _LINUX_PERF_BATCH_H
 #define _LINUX_PERF_BATCH_H
@@ -21,6 +22,9 @@
 
 /* A context switch callback costs about what batching two samples saves. */
 #define PERF_BATCH_SWITCH_COST	2
+
+/* Two tasks that take turns on a CPU each see every second tick. */
+#define PERF_BATCH_MAX_JIFFIES	2
 
 static inline void perf_batch_charge(struct perf_event *event, int samples)
 {
@@ -34,9 +38,10 @@ static inline void perf_batch_charge(struct perf_event *event, int samples)
 static inline bool perf_batch_expired(struct perf_event *event)
 {
 	return event->hw.batch.credit <= 0 ||
-	       time_after(jiffies, event->hw.batch.jiffies + 2);
+	       time_after(jiffies, event->hw.batch.jiffies + PERF_BATCH_MAX_JIFFIES);
 }
 
-void perf_batch_settle(struct perf_event *event);
+bool perf_batch_is_watched(struct perf_event *event);
+void perf_batch_end(struct perf_event *event);
 
 #endif /* _LINUX_PERF_BATCH_H */

@@ -69,17 +69,20 @@ unsigned int perf_batch_limit(const struct perf_batch_input *in)
 	return limit > 1 ? limit : 0;
 }
 
-/* Does anything have to see each sample, or the count, at the time? */
-static bool perf_batch_is_watched(struct perf_event *event)
+/* Does anything have to see each sample at the time? */
+bool perf_batch_is_watched(struct perf_event *event)
+{
+	return READ_ONCE(event->prog) || event->attr.sigtrap ||
+	       atomic_read(&event->event_limit) ||
+	       READ_ONCE(*perf_event_fasync(event)) ||
+	       !is_default_overflow_handler(event) ||
+	       (event->attr.wakeup_events && !event->attr.watermark);
+}
+
+/* Does the event's count go into the samples of its group? */
+static bool perf_batch_is_read(struct perf_event *event)
 {
 	struct perf_event *sibling, *leader = event->group_leader;
-
-	if (READ_ONCE(event->prog) || event->attr.sigtrap ||
-	    atomic_read(&event->event_limit) ||
-	    READ_ONCE(*perf_event_fasync(event)) ||
-	    !is_default_overflow_handler(event) ||
-	    (event->attr.wakeup_events && !event->attr.watermark))
-		return true;
 
 	if (leader->attr.sample_type & PERF_SAMPLE_READ)
 		return true;
@@ -118,12 +121,15 @@ void perf_batch_tick(struct perf_event *event, u64 target)
 		.steady		= hwc->batch.limit,
 		.period		= hwc->sample_period,
 		.target		= target,
-		.last_target	= hwc->batch.target,
 		.switches	= switches - hwc->batch.switches,
 		.budget		= min_t(u64, 2 * per_tick, PERF_BATCH_MAX_BUDGET),
 		.sample_size	= perf_batch_sample_size(event),
 	};
 	struct perf_buffer *rb;
+
+	/* After a missed tick, @target is from the events of more than one. */
+	if (jiffies - hwc->batch.jiffies <= 1)
+		in.last_target = hwc->batch.target;
 
 	hwc->batch.limit = 0;
 	hwc->batch.credit = in.budget;
@@ -135,7 +141,8 @@ void perf_batch_tick(struct perf_event *event, u64 target)
 
 	/* An overwritten ring is read for its very latest samples. */
 	rb = rcu_dereference((event->parent ?: event)->rb);
-	if (!rb || rb->overwrite || perf_batch_is_watched(event))
+	if (!rb || rb->overwrite || perf_batch_is_watched(event) ||
+	    perf_batch_is_read(event))
 		return;
 
 	in.ring_size = perf_data_size(rb);
@@ -153,7 +160,7 @@ void perf_batch_tick(struct perf_event *event, u64 target)
  * Output the waiting samples of an active event, and go back to an interrupt
  * for each. The PMU must be disabled.
  */
-void perf_batch_settle(struct perf_event *event)
+void perf_batch_end(struct perf_event *event)
 {
 	bool running = !(event->hw.state & PERF_HES_STOPPED);
 

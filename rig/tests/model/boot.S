@@ -85,12 +85,13 @@ loop_branch:
 	counters_off
 	ret
 
-/* Three instructions, the last of which stores %rsi bytes. */
+/* Four instructions, the last of which stores %rsi bytes. */
 	.globl counted_rep
 counted_rep:
 	counters_on
 	mov %rsi, %rcx
 	mov $sink, %edi
+	cmp $-1, %rsi
 	rep stosb
 	counters_off
 	ret

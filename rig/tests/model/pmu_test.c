@@ -155,8 +155,8 @@ static void repeats_and_restarts(void)
 	count(1, CYCLES, 0);
 	count(2, STORES, 0);
 	counted_rep(7, 5000);
-	EXPECT(rdpmc(0), 3 + FRAME_INSNS);
-	EXPECT(rdpmc(1) >= 5002 + FRAME_INSNS && rdpmc(1) <= 5003 + FRAME_INSNS, true);
+	EXPECT(rdpmc(0), 4 + FRAME_INSNS);
+	EXPECT(rdpmc(1) >= 5003 + FRAME_INSNS && rdpmc(1) <= 5004 + FRAME_INSNS, true);
 	EXPECT(rdpmc(2), 5000);
 
 	count(0, INSNS, 0);
@@ -269,6 +269,16 @@ static void pebs_record(void)
 	EXPECT(FIELD(0, flags) & 0x40, 0);
 	EXPECT(FIELD(1, next_ip), (uint64_t)loop_branch + 2);
 	EXPECT(FIELD(1, flags) & 0x40, 0x40);
+}
+
+/* A record for the compare before a REP: 5000 - -1 carries and half-carries. */
+static void pebs_before_repeat(void)
+{
+	use_buffer(50, 50);
+	sample(0, INSNS, 3, 1000);
+	counted_rep(1, 5000);
+	EXPECT(records(), 1);
+	EXPECT(FIELD(0, flags) & 0xfd5, 0x11);
 }
 
 static void pebs_threshold(void)
@@ -434,6 +444,7 @@ void run_tests(void)
 		RUN(register_rules);
 		RUN(overflow);
 		RUN(pebs_record);
+		RUN(pebs_before_repeat);
 		RUN(pebs_threshold);
 		RUN(pebs_full_buffer);
 		RUN(pebs_collisions);

@@ -28,6 +28,13 @@
 #define for_each_steady_counter(idx, mask)				\
 	for_each_set_bit(idx, (unsigned long *)(mask), X86_PMC_IDX_MAX)
 
+/* See setup_pebs_time(): otherwise a whole batch gets the drain's time. */
+static bool pebs_batch_has_time(struct perf_event *event)
+{
+	return !(event->attr.sample_type & PERF_SAMPLE_TIME) ||
+	       (using_native_sched_clock() && sched_clock_stable());
+}
+
 /*
  * Decide whether a precise frequency event can ever batch. @sample_flags are
  * the sample fields that large PEBS could supply for it.
@@ -56,8 +63,7 @@ void intel_pmu_pebs_batch_init(struct perf_event *event, u64 sample_flags)
 		return;
 
 	/* These would never be steady, so let them keep RDPMC. */
-	if (attr->sigtrap || (attr->wakeup_events && !attr->watermark) ||
-	    !is_default_overflow_handler(event))
+	if (perf_batch_is_watched(event) || !pebs_batch_has_time(event))
 		return;
 
 	/*
@@ -70,23 +76,38 @@ void intel_pmu_pebs_batch_init(struct perf_event *event, u64 sample_flags)
 	event->event_caps |= PERF_EV_CAP_BATCH;
 }
 
+/*
+ * A drain outside the PMI has no registers and calls no overflow handler. With
+ * a late PMI, it would find a record of such an event.
+ */
+static bool pebs_needs_pmi(struct perf_event *event)
+{
+	if (!event->attr.precise_ip)
+		return false;
+
+	return !(event->event_caps & PERF_EV_CAP_BATCH) ||
+	       (event->attr.freq && perf_batch_is_watched(event));
+}
+
 static bool pebs_batch_can_start(struct cpu_hw_events *cpuc, struct perf_event *event)
 {
 	s64 period = event->hw.sample_period;
+	int i;
 
-	if (perf_batch_expired(event))
+	if (perf_batch_expired(event) || !pebs_batch_has_time(event) ||
+	    is_pebs_counter_event_group(event))
 		return false;
+
+	for (i = 0; i < cpuc->n_events; i++) {
+		if (pebs_needs_pmi(cpuc->event_list[i]))
+			return false;
+	}
 
 	/*
 	 * This could be the event's own record from before it was steady, with
 	 * the PMI still on its way. No reload has followed that one.
 	 */
 	if (cpuc->ds->pebs_index != cpuc->ds->pebs_buffer_base)
-		return false;
-
-	/* See setup_pebs_time(): a whole batch would get the drain's time. */
-	if ((event->attr.sample_type & PERF_SAMPLE_TIME) &&
-	    !(using_native_sched_clock() && sched_clock_stable()))
 		return false;
 
 	/* A reload bypasses the limits of x86_perf_event_set_period(). */
@@ -97,13 +118,24 @@ static bool pebs_batch_can_start(struct cpu_hw_events *cpuc, struct perf_event *
 	return period == event->hw.sample_period;
 }
 
-/* Take up the core's offer to batch an event that is starting, or decline. */
+/* A precise event is starting. Take up the core's offer to batch it, if any. */
 void intel_pmu_pebs_batch_start(struct cpu_hw_events *cpuc, struct perf_event *event)
 {
-	if (pebs_batch_can_start(cpuc, event))
+	u64 steady = cpuc->pebs_steady;
+	int idx;
+
+	if (event->hw.batch.limit && pebs_batch_can_start(cpuc, event))
 		cpuc->pebs_steady |= BIT_ULL(event->hw.idx);
 	else
 		event->hw.batch.limit = 0;
+
+	/* An NMI only restarts events, and may be in the middle of a drain. */
+	if (!in_nmi() && pebs_needs_pmi(event)) {
+		for_each_steady_counter(idx, &steady)
+			perf_batch_end(cpuc->events[idx]);
+	}
+
+	intel_pmu_pebs_batch_update_cb(cpuc);
 }
 
 /* How many records may wait, given that not all events use large PEBS. */
@@ -140,19 +172,19 @@ void intel_pmu_pebs_batch_update_cb(struct cpu_hw_events *cpuc)
 		perf_sched_cb_dec(cpuc->pmu);
 }
 
-/* Make the events settle that have expired. The PMU must be disabled. */
-void intel_pmu_pebs_batch_settle(struct cpu_hw_events *cpuc)
+/* End the batching of the events that have expired. The PMU must be disabled. */
+void intel_pmu_pebs_batch_expire(struct cpu_hw_events *cpuc)
 {
 	u64 steady = cpuc->pebs_steady;
 	int idx;
 
 	for_each_steady_counter(idx, &steady) {
 		if (perf_batch_expired(cpuc->events[idx]))
-			perf_batch_settle(cpuc->events[idx]);
+			perf_batch_end(cpuc->events[idx]);
 	}
 }
 
-/* A task is being switched out, and the buffer has been drained. */
+/* A task is being switched out. */
 void intel_pmu_pebs_batch_switch(struct cpu_hw_events *cpuc)
 {
 	int idx;
@@ -160,6 +192,6 @@ void intel_pmu_pebs_batch_switch(struct cpu_hw_events *cpuc)
 	for_each_steady_counter(idx, &cpuc->pebs_steady)
 		perf_batch_charge(cpuc->events[idx], PERF_BATCH_SWITCH_COST);
 
-	intel_pmu_pebs_batch_settle(cpuc);
+	intel_pmu_pebs_batch_expire(cpuc);
 	intel_pmu_pebs_batch_update_cb(cpuc);
 }

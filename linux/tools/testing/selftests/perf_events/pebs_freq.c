@@ -298,6 +298,21 @@ TEST_F(pebs_freq, in_ring_by_next_switch)
 	EXPECT_LE(collect(self), 1);
 }
 
+TEST_F(pebs_freq, in_ring_before_pause)
+{
+	start(self, variant->cpu_wide);
+	collect(self);
+	work_until_tick();
+	work_for(3 * MS / 4);
+	ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 1), 0);
+	event_disable(&self->event);
+	ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 0), 0);
+
+	collect(self);
+	EXPECT_LE(distance(self->totals.periods, event_count(&self->event)),
+		  2 * self->totals.max_period + (on_model() ? 0 : self->totals.periods / 100));
+}
+
 /* A reader that keeps up loses nothing, and the limit on rates stays. */
 TEST_F(pebs_freq, small_ring)
 {
@@ -351,6 +366,42 @@ TEST_F(pebs_freq, unbatched_neighbour)
 		model_pebs_since(&self->start, &count, &records);
 		EXPECT_EQ(self->totals.samples + totals.samples, records);
 		EXPECT_EQ(event_count(&self->event) + event_count(&other), count);
+	}
+}
+
+/* Two events that both batch share the buffer and keep their own samples. */
+TEST_F(pebs_freq, batched_neighbour)
+{
+	struct perf_event_attr attr = period_attr(100003);
+	struct totals totals = {};
+	uint64_t count, records;
+	struct event other;
+
+	if (!can_batch())
+		SKIP(return, "needs PEBS format 3 or later to tell two events apart");
+
+	for (int i = 0; i < 2; i++, attr = freq_attr(variant->freq / 3)) {
+		other = event_open(&attr, !variant->cpu_wide);
+		self->event = event_open(&self->attr, variant->cpu_wide);
+		memset(&self->totals, 0, sizeof(self->totals));
+		memset(&totals, 0, sizeof(totals));
+		self->start = model_read();
+		event_enable(&other);
+		event_enable(&self->event);
+		work_for(100 * MS);
+		event_disable(&other);
+		event_disable(&self->event);
+
+		collect(self);
+		event_collect(&other, &attr, &totals);
+		EXPECT_LE(distance(totals.periods, event_count(&other)), totals.periods / 50);
+		if (on_model()) {
+			model_pebs_since(&self->start, &count, &records);
+			EXPECT_EQ(self->totals.samples + totals.samples, records);
+			EXPECT_EQ(event_count(&self->event) + event_count(&other), count);
+		}
+		event_close(&other);
+		event_close(&self->event);
 	}
 }
 
@@ -430,7 +481,7 @@ TEST_F(pebs_freq, callchain_for_every_sample)
 	/* The chain lies where the registers would: its length, then a marker. */
 	for (; event_next(&self->event, self->attr.sample_type, &s); samples++) {
 		ASSERT_GE(s.abi, 2);
-		ASSERT_EQ(s.di, PERF_CONTEXT_USER);
+		ASSERT_EQ(s.reg, PERF_CONTEXT_USER);
 	}
 	EXPECT_GT(samples, 100);
 }

@@ -23,6 +23,7 @@
 #define MS		1000000ULL
 #define RING_PAGES	512
 #define REG_DI		5	/* PERF_REG_X86_DI */
+#define REG_SP		7	/* PERF_REG_X86_SP */
 
 /* For calls that only set the scene. */
 #define MUST(call) ({								\
@@ -46,7 +47,7 @@ struct sample {
 	uint64_t ip;
 	uint32_t pid, tid;
 	uint64_t time, period;
-	uint64_t abi, di;	/* with sample_owner() */
+	uint64_t abi, reg;	/* with one register in sample_regs_intr */
 };
 
 /* Precise user-space branches, disabled. The caller sets the period. */
@@ -264,7 +265,7 @@ static inline void event_collect(struct event *event, struct perf_event_attr *at
 		if (attr->sample_regs_intr && s.ip >= (uintptr_t)branches &&
 		    s.ip < (uintptr_t)branches_end) {
 			t->owned++;
-			t->wrong_task += s.tid != s.di;
+			t->wrong_task += s.tid != s.reg;
 			t->after_exec += s.pid == exec_pid;
 		}
 	}

@@ -2,6 +2,9 @@
 /* Counts and thread ids of precise events with a fixed period (large PEBS). */
 #define _GNU_SOURCE
 
+#include <fcntl.h>
+#include <sys/prctl.h>
+
 #include "kselftest_harness.h"
 #include "pebs_helpers.h"
 
@@ -99,6 +102,13 @@ TEST_F(pebs_large, short_threads)
 	EXPECT_EQ(self->totals.wrong_task, 0);
 }
 
+/* Keep the samples of kernel code from falling in step with a loop. */
+static void jitter(void)
+{
+	for (int i = rand() % 16; i; i--)
+		getppid();
+}
+
 /* Most of a thread's exit comes after perf has been told of it. */
 TEST_F(pebs_large, exit_path)
 {
@@ -116,7 +126,10 @@ TEST_F(pebs_large, exit_path)
 		self->attr.wakeup_events = unbatched ? INT32_MAX : 0;
 		event = event_open(&self->attr, true);
 		event_enable(&event);
-		work_in_threads(1000, MS / 10);
+		for (int i = 0; i < 2000; i++) {
+			work_in_threads(1, 0);
+			jitter();
+		}
 		event_disable(&event);
 		while (event_next(&event, self->attr.sample_type, &s)) {
 			if (s.header.type != PERF_RECORD_SAMPLE)
@@ -126,6 +139,7 @@ TEST_F(pebs_large, exit_path)
 		}
 		event_close(&event);
 	}
+	TH_LOG("no id: %d of %d, unbatched %d", (int)nameless[0], (int)samples, (int)nameless[1]);
 	EXPECT_GT(samples, 500);
 	EXPECT_LE(nameless[0], nameless[1] + samples / 20);
 }
@@ -146,6 +160,143 @@ TEST_F(pebs_large, exec)
 	EXPECT_GT(self->totals.owned, 100);
 	EXPECT_EQ(self->totals.wrong_task, 0);
 	EXPECT_EQ(self->totals.after_exec, 0);
+}
+
+/* Without time stamps, only the order says which name or map a sample has. */
+TEST_F(pebs_large, side_band_order)
+{
+	int fd = MUST(open("/proc/self/exe", O_RDONLY));
+	uint64_t samples = 0, records = 0;
+	struct event event;
+	struct sample s;
+
+	self->attr.comm = 1;
+	self->attr.mmap = 1;
+	event = event_open(&self->attr, false);
+	event_enable(&event);
+	branches(0, 10 * PERIOD + PERIOD / 4);
+	ASSERT_EQ(prctl(PR_SET_NAME, "renamed"), 0);
+	branches(0, 10 * PERIOD + PERIOD / 4);
+	ASSERT_NE(mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0), MAP_FAILED);
+	event_disable(&event);
+
+	while (event_next(&event, self->attr.sample_type, &s)) {
+		if (s.header.type == PERF_RECORD_SAMPLE) {
+			samples++;
+			continue;
+		}
+		records++;
+		EXPECT_EQ(samples, 10 * records);
+	}
+	EXPECT_EQ(records, 2);
+}
+
+/* The kernel stack that a task is seen on most, by Boyer and Moore's vote. */
+struct stack_vote {
+	uint32_t tid;
+	uint64_t stack, lead;
+};
+
+/* Returns the share, in percent, of samples that lie on the other task's stack. */
+static double ping_pong_strays(struct perf_event_attr *attr)
+{
+	struct stack_vote votes[2] = { { .tid = getpid() } };
+	struct event event = event_open(attr, true);
+	uint64_t samples = 0, strays = 0;
+	int there[2], back[2];
+	struct sample s;
+	char byte = 0;
+
+	MUST(pipe(there));
+	MUST(pipe(back));
+	votes[1].tid = MUST(fork());
+	if (!votes[1].tid) {
+		close(there[1]);
+		while (MUST(read(there[0], &byte, 1)))
+			MUST(write(back[1], &byte, 1));
+		_exit(0);
+	}
+
+	event_enable(&event);
+	for (int i = 0; i < 10000; i++) {
+		jitter();
+		MUST(write(there[1], &byte, 1));
+		MUST(read(back[0], &byte, 1));
+	}
+	event_disable(&event);
+	close(there[1]);
+	MUST(wait(NULL));
+
+	for (int pass = 0; pass < 2; pass++) {
+		event.page->data_tail = 0;
+		while (event_next(&event, attr->sample_type, &s)) {
+			bool child = s.tid == votes[1].tid;
+			struct stack_vote *vote = &votes[child];
+			uint64_t stack = s.reg / 16384;
+
+			if (s.header.type != PERF_RECORD_SAMPLE || s.tid != vote->tid)
+				continue;
+			if (pass) {
+				samples++;
+				strays += stack == votes[!child].stack;
+				continue;
+			}
+			if (!vote->lead)
+				vote->stack = stack;
+			vote->lead += stack == vote->stack ? 1 : -1;
+		}
+	}
+	event_close(&event);
+	MUST(samples > 300 ? 0 : -1);
+	return 100.0 * strays / samples;
+}
+
+/* The PMU runs on between the callback for a switch and the switch itself. */
+TEST_F(pebs_large, switch_tail)
+{
+	double batched, unbatched;
+
+	self->attr.exclude_kernel = 0;
+	self->attr.exclude_user = 1;
+	self->attr.sample_period = 4001;
+	self->attr.sample_type |= PERF_SAMPLE_REGS_INTR;
+	self->attr.sample_regs_intr = 1 << REG_SP;
+	batched = ping_pong_strays(&self->attr);
+
+	/* The stack changes a little before current does, whatever the PMU. */
+	self->attr.wakeup_events = INT32_MAX;
+	unbatched = ping_pong_strays(&self->attr);
+	TH_LOG("on the wrong stack: %.1f%%, unbatched %.1f%%", batched, unbatched);
+	EXPECT_TRUE(batched <= unbatched + 1);
+}
+
+/* A PMI that was raised before a read disabled the PMU arrives during it. */
+TEST_F(pebs_large, late_interrupt)
+{
+	struct model_truth start = model_read();
+	uint64_t count, records;
+	struct event event;
+
+	/* With a call chain, it reloads by itself but interrupts each time. */
+	self->attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	self->attr.exclude_kernel = 0;
+	self->attr.sample_period = 50021;
+	self->attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+	self->attr.sample_max_stack = 1;
+	event = event_open(&self->attr, false);
+	event_enable(&event);
+	for (int i = 0; i < 200000; i++)
+		event_count(&event);
+	event_disable(&event);
+
+	event_collect(&event, &self->attr, &self->totals);
+	EXPECT_LE(distance(self->totals.periods, event_count(&event)),
+		  on_model() ? self->attr.sample_period : self->totals.periods / 100);
+	if (on_model()) {
+		model_pebs_since(&start, &count, &records);
+		EXPECT_EQ(self->totals.samples, records);
+		EXPECT_EQ(event_count(&event), count);
+	}
 }
 
 TEST_HARNESS_MAIN

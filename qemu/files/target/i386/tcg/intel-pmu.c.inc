@@ -57,6 +57,10 @@ static void gen_pmu_insn_start(DisasContext *s)
         tcg_gen_or_i64(lanes, lanes, t);
     }
     tcg_gen_brcondi_i64(TCG_COND_EQ, lanes, 0, done);
+    if (s->cc_op_dirty) {
+        /* Unwinding does not restore it for REP, which saves it by itself. */
+        tcg_gen_movi_i32(cpu_cc_op, s->cc_op);
+    }
     gen_helper_intel_pmu_step(tcg_env);
     gen_set_label(done);
 
