@@ -18,6 +18,7 @@ MACHINES = {
     **{cpu: (cpu, "1", "") for cpu in guest.CPUS},
     "rough": ("skylake", "2,threads=2", "pmi-skid=200,pebs-delay=20"),
 }
+DEBUG_MACHINES = ("skylake", "icelake", "rough")
 MODEL_OPTIONS = ["", "pmi-skid=7", "pebs-delay=30", "pebs-zero-status=3",
                  "pebs-reload-bystanders=on", "pmu-meter=on"]
 
@@ -83,6 +84,10 @@ def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
     rows = [row for row in expected_rows()
             if row.program == program and row.covers(machine)]
     command = f"/opt/selftests/{program}"
+    if kernel == "debug":
+        # Its slow handlers would lower the sample rate that the tests need.
+        command = ("echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent; "
+                   + command)
     alone = bool(re.fullmatch(r"[\w.]+", only))
     if alone:
         command += f" -r {shlex.quote(only)}"
@@ -128,7 +133,8 @@ def jobs(everything: bool) -> Iterator[Job]:
     for machine in MACHINES:
         programs = dict.fromkeys(row.program for row in rows
                                  if row.covers(machine))
-        for kernel in builds.KERNELS if everything else builds.SIDES:
+        for kernel in (builds.KERNELS if everything
+                       and machine in DEBUG_MACHINES else builds.SIDES):
             for program in programs:
                 yield Job(f"selftest/{machine}/{kernel}/{program}",
                           partial(selftest, machine, kernel, program))

@@ -22,7 +22,7 @@
 #include "internal.h"
 
 /* Keeps hw.batch.credit far from overflow; no PMU holds this many. */
-#define PERF_BATCH_MAX_BUDGET	(1U << 20)
+#define PERF_BATCH_MAX_BUDGET	BIT(20)
 
 static bool perf_batch_near(u64 a, u64 b, unsigned int shift)
 {
@@ -128,7 +128,7 @@ void perf_batch_tick(struct perf_event *event, u64 target)
 	struct perf_buffer *rb;
 
 	/* After a missed tick, @target is from the events of more than one. */
-	if (jiffies - hwc->batch.jiffies <= 1)
+	if (time_before_eq(jiffies, hwc->batch.jiffies + 1))
 		in.last_target = hwc->batch.target;
 
 	hwc->batch.limit = 0;

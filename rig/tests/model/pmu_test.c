@@ -61,7 +61,10 @@ static const struct layout {
 static const struct layout *layout;
 static int format, nr_gp, nr_fixed;
 
-#define FIELD(record, name) (buffer + (record) * layout->words)[(layout)->name]
+static uint64_t field(int record, int word)
+{
+	return buffer[record * layout->words + word];
+}
 
 static void reset(void)
 {
@@ -247,28 +250,28 @@ static void pebs_record(void)
 	for (int i = 0; i < 10; i++) {
 		uint64_t left = 105 - (10 * i + 9);
 
-		EXPECT(FIELD(i, ip), (uint64_t)loop_load);
-		EXPECT(FIELD(i, next_ip), (uint64_t)loop_store);
-		EXPECT(FIELD(i, si), left);
-		EXPECT(FIELD(i, address), (uint64_t)&source[left]);
-		EXPECT(FIELD(i, status), 2);
+		EXPECT(field(i, layout->ip), (uint64_t)loop_load);
+		EXPECT(field(i, layout->next_ip), (uint64_t)loop_store);
+		EXPECT(field(i, layout->si), left);
+		EXPECT(field(i, layout->address), (uint64_t)&source[left]);
+		EXPECT(field(i, layout->status), 2);
 		EXPECT(cpuid(TRUTH_RECORD_CAUSE, first + i).eax, 2);
 		EXPECT(cpuid(TRUTH_RECORD_PLACE, first + i).eax, (uint64_t)loop_load);
 		if (format >= 3 && i)
-			EXPECT(FIELD(i, tsc) - FIELD(i - 1, tsc), 40);
+			EXPECT(field(i, layout->tsc) - field(i - 1, layout->tsc), 40);
 	}
 	if (format >= 3)
-		EXPECT(FIELD(0, tsc) > start && FIELD(9, tsc) < rdtsc(), true);
+		EXPECT(field(0, layout->tsc) > start && field(9, layout->tsc) < rdtsc(), true);
 
 	/* The last branch is not taken, with the zero flag set. */
 	use_buffer(50, 50);
 	sample(1, BRANCHES, 4, 4);
 	counted_loop(2, 10);
 	EXPECT(records(), 2);
-	EXPECT(FIELD(0, next_ip), (uint64_t)loop_load);
-	EXPECT(FIELD(0, flags) & 0x40, 0);
-	EXPECT(FIELD(1, next_ip), (uint64_t)loop_branch + 2);
-	EXPECT(FIELD(1, flags) & 0x40, 0x40);
+	EXPECT(field(0, layout->next_ip), (uint64_t)loop_load);
+	EXPECT(field(0, layout->flags) & 0x40, 0);
+	EXPECT(field(1, layout->next_ip), (uint64_t)loop_branch + 2);
+	EXPECT(field(1, layout->flags) & 0x40, 0x40);
 }
 
 /* A record for the compare before a REP: 5000 - -1 carries and half-carries. */
@@ -278,7 +281,7 @@ static void pebs_before_repeat(void)
 	sample(0, INSNS, 3, 1000);
 	counted_rep(1, 5000);
 	EXPECT(records(), 1);
-	EXPECT(FIELD(0, flags) & 0xfd5, 0x11);
+	EXPECT(field(0, layout->flags) & 0xfd5, 0x11);
 }
 
 static void pebs_threshold(void)
@@ -291,7 +294,7 @@ static void pebs_threshold(void)
 	EXPECT(rdmsr(GLOBAL_STATUS), 1);
 	counted_loop(1, 1);
 	EXPECT(records(), 3);
-	EXPECT(FIELD(2, address), (uint64_t)&sink[1]);
+	EXPECT(field(2, layout->address), (uint64_t)&sink[1]);
 	EXPECT(nmis, 1);
 	EXPECT(rdmsr(GLOBAL_STATUS), BUFFER_BIT);
 }
@@ -321,7 +324,7 @@ static void pebs_collisions(void)
 	sample(1, BRANCHES, 9, 1000);
 	counted_loop(3, 20);
 	EXPECT(records(), 1);
-	EXPECT(FIELD(0, status), 3);
+	EXPECT(field(0, layout->status), 3);
 
 	/* One after the other, beside a plain counter that has wrapped. */
 	use_buffer(50, 50);
@@ -329,13 +332,13 @@ static void pebs_collisions(void)
 	sample(1, BRANCHES, 9, 1000);
 	count(2, INSNS, MINUS(2));
 	counted_loop(7, 20);
-	EXPECT(FIELD(0, status), format < 3 ? 7 : 1);
+	EXPECT(field(0, layout->status), format < 3 ? 7 : 1);
 	if (format < 3 && option("pebs-reload-bystanders")) {
 		EXPECT(records(), 1);
 		EXPECT(rdpmc(1), MINUS(1000 - 11));
 	} else {
 		EXPECT(records(), 2);
-		EXPECT(FIELD(1, status), format < 3 ? 6 : 2);
+		EXPECT(field(1, layout->status), format < 3 ? 6 : 2);
 		EXPECT(rdpmc(1), MINUS(1000 - 10));
 	}
 }
@@ -382,7 +385,7 @@ static void pebs_zero_status(void)
 	sample(0, BRANCHES, 9, 9);
 	counted_loop(1, 100);
 	for (int i = 0; i < 10; i++) {
-		EXPECT(FIELD(i, status), format >= 3 || (first + i + 1) % every);
+		EXPECT(field(i, layout->status), format >= 3 || (first + i + 1) % every);
 		EXPECT(cpuid(TRUTH_RECORD_CAUSE, first + i).eax, 1);
 	}
 }

@@ -61,23 +61,21 @@ FIXTURE_TEARDOWN(pebs_freq)
 {
 }
 
-typedef FIXTURE_DATA(pebs_freq) fixture_t;
-
-static void warm_up(fixture_t *self)
+static void warm_up(FIXTURE_DATA(pebs_freq) * self)
 {
 	self->start = model_read();
 	event_enable(&self->event);
 	work_for(WARM_UP);
 }
 
-static void start(fixture_t *self, bool cpu_wide)
+static void start(FIXTURE_DATA(pebs_freq) * self, bool cpu_wide)
 {
 	self->event = event_open(&self->attr, cpu_wide);
 	warm_up(self);
 }
 
 /* Returns the number of samples that were in the ring. */
-static uint64_t collect(fixture_t *self)
+static uint64_t collect(FIXTURE_DATA(pebs_freq) * self)
 {
 	uint64_t before = self->totals.samples;
 
@@ -86,7 +84,7 @@ static uint64_t collect(fixture_t *self)
 }
 
 /* @restarts: how often a period was cut short, or ended with its task. */
-static void finish(struct __test_metadata *_metadata, fixture_t *self, int restarts)
+static void finish(struct __test_metadata *_metadata, FIXTURE_DATA(pebs_freq) * self, int restarts)
 {
 	struct totals *t = &self->totals;
 	uint64_t count, true_count, records;

@@ -208,22 +208,22 @@ void sparse_branches(long owner, uint64_t n);
 extern const char branches_end[];
 
 asm(".pushsection .text\n"
-    "branches:\n"
+"branches:\n"
 #ifdef __x86_64__
-    "	dec %rsi\n"
-    "	jnz branches\n"
-    "branches_end:\n"
-    "	ret\n"
-    "sparse_branches:\n"
-    "	.skip 198, 0x90\n"
-    "	dec %rsi\n"
-    "	jnz sparse_branches\n"
-    "	ret\n"
+"	dec %rsi\n"
+"	jnz branches\n"
+"branches_end:\n"
+"	ret\n"
+"sparse_branches:\n"
+"	.skip 198, 0x90\n"
+"	dec %rsi\n"
+"	jnz sparse_branches\n"
+"	ret\n"
 #else
-    "branches_end:\n"
-    "sparse_branches:\n"
+"branches_end:\n"
+"sparse_branches:\n"
 #endif
-    ".popsection");
+".popsection");
 
 struct totals {
 	uint64_t samples, periods, max_period;

@@ -15,7 +15,10 @@
  * The count of a known loop. The branches around the loop add a few, and each
  * record takes away the few that pass between the overflow and the reload.
  */
-#define EXPECT_COUNT(event, want) EXPECT_LE(distance(event_count(event), want), (want) / 100)
+static void expect_count(struct __test_metadata *_metadata, struct event *event, uint64_t want)
+{
+	EXPECT_LE(distance(event_count(event), want), want / 100);
+}
 
 FIXTURE(pebs_large) {
 	struct perf_event_attr attr;
@@ -54,7 +57,7 @@ TEST_F(pebs_large, unbatched_neighbour)
 
 	event_collect(&event, &self->attr, &self->totals);
 	EXPECT_LE(distance(self->totals.samples, BRANCHES / PERIOD), 1);
-	EXPECT_COUNT(&event, BRANCHES + PERIOD / 2);
+	expect_count(_metadata, &event, BRANCHES + PERIOD / 2);
 }
 
 /* The buffer holds records, but none of the event that is read. */
@@ -67,7 +70,7 @@ TEST_F(pebs_large, read_without_own_record)
 	event_enable(&event);
 	event_enable(&rare);
 	branches(0, BRANCHES);
-	EXPECT_COUNT(&rare, BRANCHES);
+	expect_count(_metadata, &rare, BRANCHES);
 }
 
 /* The records that are waiting stand for the old period. */
@@ -83,7 +86,7 @@ TEST_F(pebs_large, period_change)
 	event_disable(&event);
 
 	event_collect(&event, &self->attr, &self->totals);
-	EXPECT_COUNT(&event, 2 * BRANCHES);
+	expect_count(_metadata, &event, 2 * BRANCHES);
 	EXPECT_LE(distance(self->totals.periods, event_count(&event)), PERIOD + period);
 }
 
