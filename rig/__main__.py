@@ -70,7 +70,8 @@ def make_trees() -> None:
 def refresh() -> None:
     """write those trees back to patches/, linux/ and qemu/"""
     with exclusive():
-        for project in PROJECTS:
+        # With no tree at all, refresh() says what to do.
+        for project in [p for p in PROJECTS if p.tree.exists()] or PROJECTS:
             trees.refresh(project)
 
 

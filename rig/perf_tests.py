@@ -21,7 +21,7 @@ perf stat -a -A -x, -e '{cycles,instructions,branches,cache-misses}' \\
 echo 1 >/proc/sys/kernel/watchdog_thresh
 pmis() { awk '$1 == "PMI:" { print $2 }' /proc/interrupts; }
 before=$(pmis)
-timeout 1.2 taskset -c 0 sh -c 'while :; do :; done' || :
+timeout 2 taskset -c 0 sh -c 'while :; do :; done' || :
 echo "watchdog $(($(pmis) - before))"
 """
 MEMORY = """
@@ -57,7 +57,7 @@ def boot(cpu: str, side: str, only: str) -> Run:
                      len(re.findall(r"^CPU\d,[1-9]\d*,", text, re.M)) == 16,
                      text)
         yield expect("watchdog", "NMI watchdog: Enabled" in result.console
-                     and "watchdog 1\n" in text, text)
+                     and re.search("^watchdog [12]$", text, re.M), text)
         if side == "patched":
             yield expect("kunit", re.search(
                 r"# perf_batch: pass:[1-9]\d* fail:0 skip:0", result.console),

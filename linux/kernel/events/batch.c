@@ -140,7 +140,7 @@ void perf_batch_tick(struct perf_event *event, u64 target)
 	guard(rcu)();
 
 	/* An overwritten ring is read for its very latest samples. */
-	rb = rcu_dereference((event->parent ?: event)->rb);
+	rb = rcu_dereference_raw((event->parent ?: event)->rb);
 	if (!rb || rb->overwrite || perf_batch_is_watched(event) ||
 	    perf_batch_is_read(event))
 		return;

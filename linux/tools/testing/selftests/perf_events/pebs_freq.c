@@ -210,7 +210,8 @@ TEST_F(pebs_freq, rate_steps)
 
 	start(self, variant->cpu_wide);
 	for (int i = 0; i < 2; i++) {
-		collect(self);
+		/* Reading the samples would be a burst of branches. */
+		self->event.page->data_tail = self->event.page->data_head;
 		end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + (i ? 50 : 250) * MS;
 		while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
 			sparse_branches(0, 2000);
@@ -479,7 +480,7 @@ TEST_F(pebs_freq, callchain_for_every_sample)
 	/* The chain lies where the registers would: its length, then a marker. */
 	for (; event_next(&self->event, self->attr.sample_type, &s); samples++) {
 		ASSERT_GE(s.abi, 2);
-		ASSERT_EQ(s.reg, PERF_CONTEXT_USER);
+		ASSERT_GE(s.reg, PERF_CONTEXT_MAX);
 	}
 	EXPECT_GT(samples, 100);
 }

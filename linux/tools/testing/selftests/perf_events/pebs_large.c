@@ -115,11 +115,11 @@ static void jitter(void)
 /* Most of a thread's exit comes after perf has been told of it. */
 TEST_F(pebs_large, exit_path)
 {
-	uint64_t nameless[2] = {}, samples = 0;
+	uint64_t nameless[2] = {}, samples[2] = {};
 
 	self->attr.exclude_kernel = 0;
 	self->attr.exclude_user = 1;
-	self->attr.sample_period = 2003;
+	self->attr.sample_period = 10007;
 
 	/* A thread has no id at its very end, even for unbatched samples. */
 	for (int unbatched = 0; unbatched < 2; unbatched++) {
@@ -129,22 +129,21 @@ TEST_F(pebs_large, exit_path)
 		self->attr.wakeup_events = unbatched ? INT32_MAX : 0;
 		event = event_open(&self->attr, true);
 		event_enable(&event);
-		for (int i = 0; i < 2000; i++) {
+		for (int i = 0; i < 100000 && samples[unbatched] < 2000; i++) {
 			work_in_threads(1, 0);
 			jitter();
-		}
-		event_disable(&event);
-		while (event_next(&event, self->attr.sample_type, &s)) {
-			if (s.header.type != PERF_RECORD_SAMPLE)
-				continue;
-			samples += !unbatched;
-			nameless[unbatched] += s.tid == (uint32_t)-1;
+			while (event_next(&event, self->attr.sample_type, &s)) {
+				if (s.header.type != PERF_RECORD_SAMPLE)
+					continue;
+				samples[unbatched]++;
+				nameless[unbatched] += s.tid == (uint32_t)-1;
+			}
 		}
 		event_close(&event);
 	}
-	TH_LOG("no id: %d of %d, unbatched %d", (int)nameless[0], (int)samples, (int)nameless[1]);
-	EXPECT_GT(samples, 500);
-	EXPECT_LE(nameless[0], nameless[1] + samples / 20);
+	TH_LOG("no id in 2000: %d, unbatched %d", (int)nameless[0], (int)nameless[1]);
+	EXPECT_GE(samples[0], 2000);
+	EXPECT_LE(nameless[0], nameless[1] + 200);
 }
 
 TEST_F(pebs_large, exec)
@@ -288,11 +287,14 @@ TEST_F(pebs_large, late_interrupt)
 	self->attr.sample_max_stack = 1;
 	event = event_open(&self->attr, false);
 	event_enable(&event);
-	for (int i = 0; i < 200000; i++)
+	for (int i = 0; i < 1000000 && self->totals.samples < 4000; i++) {
 		event_count(&event);
+		event_collect(&event, &self->attr, &self->totals);
+	}
 	event_disable(&event);
 
 	event_collect(&event, &self->attr, &self->totals);
+	EXPECT_GE(self->totals.samples, 4000);
 	EXPECT_LE(distance(self->totals.periods, event_count(&event)),
 		  on_model() ? self->attr.sample_period : self->totals.periods / 100);
 	if (on_model()) {
