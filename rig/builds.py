@@ -113,10 +113,12 @@ def configure(source: Path, obj: Path, names: list[str],
     """tinyconfig and the fragments; if `exact`, each line must take effect."""
     wanted = fragments(names)
     stamp = obj / "fragments"
-    if exact and stamp.exists() and stamp.read_text() == wanted:
+    known = stamp.exists() and stamp.read_text() == wanted
+    if known and exact:
         return
     stamp.unlink(missing_ok=True)
-    kbuild("Configuring Linux", source, obj, "tinyconfig")
+    if not known:
+        kbuild("Configuring Linux", source, obj, "tinyconfig")
     with (obj / ".config").open("a") as config:
         config.write(wanted)
     kbuild("Configuring Linux", source, obj, "olddefconfig")
