@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import bench, builds, debian, demo, guest, suite, trees
+from . import bench, builds, debian, demo, drain, guest, suite, trees
 from .paths import BUILD, CACHE, ROOT
 from .proc import RigError, disk_full, exclusive, say
 from .projects import LINUX, QEMU
@@ -136,6 +136,10 @@ def run_bench() -> None:
         with exclusive():
             measure = bench.prepare(cpu)
         print(bench.table(cpu, measure()), end="\n\n", flush=True)
+    for cpu in drain.CPUS:
+        with exclusive():
+            measure = drain.prepare(cpu, drain.KERNELS)
+        print(drain.table(cpu, measure()), end="\n\n", flush=True)
     with exclusive():
         ordering = bench.prepare_ordering("stock+stock", "patched+stock",
                                           "patched+patched")

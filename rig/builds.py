@@ -28,6 +28,7 @@ KERNELS = {
     "stock": ("stock", ["x86"]),
     "patched": ("patched", ["x86", "patched"]),
     "debug": ("patched", ["x86", "patched", "x86-debug"]),
+    "one-pass": ("one-pass", ["x86", "patched"]),
 }
 
 QEMU_OPTIONS = [
@@ -70,9 +71,11 @@ def toolchain() -> str:
 
 @functools.cache
 def linux_id(side: str) -> str:
-    """The git tree of the "stock" or the "patched" source."""
+    """The git tree of the "stock", "patched" or "one-pass" source."""
     if side == "patched":
         return trees.snapshot(LINUX)
+    if side == "one-pass":
+        return trees.snapshot(LINUX, RIG / "one-pass.patch")
     return trees.git(LINUX.tree, "rev-parse",
                      f"{trees.base_of(LINUX)}^{{tree}}")
 
@@ -85,7 +88,7 @@ def linux_parts(side: str, *paths: str) -> list[str]:
 def linux_source(side: str) -> Path:
     if side == "patched":
         return LINUX.tree
-    return trees.scratch_checkout(LINUX, trees.base_of(LINUX))
+    return trees.scratch_checkout(LINUX, linux_id(side))
 
 
 def objects(source: Path, name: str) -> Path:
@@ -112,13 +115,12 @@ def configure(source: Path, obj: Path, names: list[str],
               exact: bool = True) -> None:
     """tinyconfig and the fragments; if `exact`, each line must take effect."""
     wanted = fragments(names)
+    inputs = wanted + trees.git(source, "ls-files", "-s", "*Kconfig*")
     stamp = obj / "fragments"
-    known = stamp.exists() and stamp.read_text() == wanted
-    if known and exact:
+    if stamp.exists() and stamp.read_text() == inputs:
         return
     stamp.unlink(missing_ok=True)
-    if not known:
-        kbuild("Configuring Linux", source, obj, "tinyconfig")
+    kbuild("Configuring Linux", source, obj, "tinyconfig")
     with (obj / ".config").open("a") as config:
         config.write(wanted)
     kbuild("Configuring Linux", source, obj, "olddefconfig")
@@ -129,7 +131,7 @@ def configure(source: Path, obj: Path, names: list[str],
         if exact and (found[0] if found else f"# {name} is not set") != line:
             raise RigError(f"'{line}' did not reach {obj}/.config. Correct "
                            f"it or its dependencies in {RIG}/configs/.")
-    stamp.write_text(wanted)
+    stamp.write_text(inputs)
 
 
 def kernel(name: str) -> Path:

@@ -89,7 +89,6 @@ def compile_files(commit: str, files: list[str]) -> str:
         targets = [f"{name[:-2]}.o" for name in files]
         for name in targets:
             (obj / name).unlink(missing_ok=True)
-        builds.kbuild("Preparing for W=1", source, obj, "prepare")
         log = builds.kbuild(
             f"Checking {commit[:12]}", source, obj, "-Otarget", "W=1", "C=1",
             f"CHECK={sparse}", "CF=-include canary.h", *targets)

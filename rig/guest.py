@@ -16,12 +16,15 @@ from . import builds
 from .paths import BUILD, LOGS, RIG
 from .proc import RigError, attempt, output
 
+ARCH_PEBS = 15
 # name: QEMU's CPU, and the PEBS record format
 PMUS = {
+    "ivybridge": ("IvyBridge,model=0x3a", 1),
     "haswell": ("Haswell-noTSX,model=0x3c", 2),
     "skylake": ("Skylake-Client-v3,model=0x5e", 3),
     "icelake": ("Icelake-Server-noTSX,model=0x6a", 4),
     "sapphirerapids": ("SapphireRapids,model=0x8f", 4),
+    "clearwaterforest": ("ClearwaterForest,model=0xdd", ARCH_PEBS),
 }
 CPUS = {**PMUS, "none": (PMUS["skylake"][0], 0)}
 # Far above what any test needs: only a hung guest gets here.

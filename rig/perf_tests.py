@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from . import bench, builds, demo, guest
+from . import bench, builds, demo, drain, guest
 from .jobs import Job, Outcome, Run, expect
 from .paths import BUILD, CACHE, ROOT
 from .proc import attempt
 
+KUNIT_SUITES = ("perf_batch", "pebs_demux")
 BOOT = """
 set -e
 cat /sys/devices/system/cpu/cpu2/topology/thread_siblings_list
@@ -26,10 +27,31 @@ echo "watchdog $(($(pmis) - before))"
 """
 MEMORY = """
 set -e
-perf record -q -d -c 1009 -e cpu/event=0xd0,umask=0x82/upp -- \\
+perf record -q -d -c 1009 -e cpu/event=0xd0,umask=0x82/up -- \\
     dd if=/dev/zero of=/dev/null bs=1 count=20000 2>/dev/null
 perf script -F addr
 """
+# Each prints the samples and the lost samples that perf reports.
+STATS = """
+perf report --stats | awk '$1 == "SAMPLE" && !s { s = $3 }
+    $1 == "LOST_SAMPLES" && !l { l = $3 } END { print s + 0, l + 0 }'
+"""
+COLLIDE = """
+set -e
+perf record -q -c 100003 -e '{branches:up,branches:up}' -- \\
+    sha256sum /opt/bin/perf >/dev/null
+""" + STATS
+CORRUPT = """
+set -e
+perf record -q -c 100003 -e instructions:up -g -- \\
+    sha256sum /opt/bin/perf >/dev/null
+""" + STATS
+CORRUPTIONS = {
+    "haswell": ("index", "status"),
+    "skylake": ("index", "status"),
+    "icelake": ("size", "index", "status"),
+    "clearwaterforest": ("size", "index", "status"),
+}
 REPEAT = """
 set -e
 perf stat -a -x, -e cycles,instructions:k,branches:u -- \\
@@ -50,18 +72,21 @@ def boot(cpu: str, side: str, only: str) -> Run:
         text = result.stdout + result.stderr
         yield expect("clean", not result.status and not result.trouble(),
                      result.trouble() + text)
-        yield expect("pebs-format", f"PEBS fmt{guest.CPUS[cpu][1]}+"
-                     in result.console, "no such line in the kernel's log")
+        pebs = guest.CPUS[cpu][1]
+        line = ("Architectural PEBS" if pebs == guest.ARCH_PEBS
+                else f"PEBS fmt{pebs}+")
+        yield expect("pebs-format", line in result.console,
+                     f"no '{line}' in the kernel's log")
         yield expect("siblings", text.startswith("2-3\n"), text)
         yield expect("counts-on-each-cpu",
                      len(re.findall(r"^CPU\d,[1-9]\d*,", text, re.M)) == 16,
                      text)
         yield expect("watchdog", "NMI watchdog: Enabled" in result.console
                      and re.search("^watchdog [12]$", text, re.M), text)
-        if side == "patched":
-            yield expect("kunit", re.search(
-                r"# perf_batch: pass:[1-9]\d* fail:0 skip:0", result.console),
-                "the perf_batch suite did not pass")
+        for suite in KUNIT_SUITES if side == "patched" else ():
+            yield expect(f"kunit/{suite}", re.search(
+                rf"# {suite}: pass:[1-9]\d* fail:0 skip:0", result.console),
+                "the suite did not pass")
 
     return run
 
@@ -74,6 +99,36 @@ def data_addresses(cpu: str, only: str) -> Run:
         addresses = [int(word, 16) for word in text.split()]
         yield expect("", len(addresses) > 100 and all(
             0 < address < 1 << 47 for address in addresses), text)
+
+    return run
+
+
+def lost_samples(only: str) -> Run:
+    guests = {"patched": with_perf("patched",
+                                   guest.Machine(builds.qemu(), "haswell"))}
+
+    def run() -> Iterator[Outcome]:
+        text = guest.outputs(guests, COLLIDE, "collide")["patched"]
+        samples, lost = map(int, text.split())
+        yield expect("", not samples and lost, f"samples and lost: {text}")
+
+    return run
+
+
+def corrupt_buffer(cpu: str, fault: str, only: str) -> Run:
+    """One record in a hundred is corrupt. Stock can hang, so is not run."""
+    target = with_perf("patched", guest.Machine(
+        builds.qemu(), cpu, model=f"pebs-corrupt={fault}"))
+
+    def run() -> Iterator[Outcome]:
+        result = guest.run(target, CORRUPT, f"corrupt-{cpu}-{fault}",
+                           guest.TIMEOUT)
+        yield expect("one-warning", not result.trouble() and
+                     result.console.count("corrupt PEBS buffer") == 1,
+                     result.trouble() or "the kernel did not warn just once")
+        samples, lost = map(int, result.stdout.split() or "00")
+        yield expect("goes-on", lost >= 5 and lost == (samples + lost) // 100,
+                     f"{samples} samples, {lost} lost\n{result.stderr}")
 
     return run
 
@@ -138,6 +193,12 @@ def targets(cpu: str, only: str) -> Run:
     return run
 
 
+def drain_targets(cpu: str, only: str) -> Run:
+    measure = drain.prepare(cpu, builds.SIDES)
+    return lambda: [expect(name, met, detail) for name, met, detail
+                    in drain.targets(cpu, measure())]
+
+
 def make_run() -> Iterator[Outcome]:
     """`make run` as a user types it: text stays text, and files come back."""
     command = ("./mine '$(error no)' \"a  b\" `echo c` >kept; echo out; "
@@ -167,9 +228,16 @@ def jobs() -> Iterator[Job]:
         for side in builds.SIDES:
             yield Job(f"boot/{cpu}/{side}", partial(boot, cpu, side))
         yield Job(f"perf/data-address/{cpu}", partial(data_addresses, cpu))
+    yield Job("perf/lost-samples", lost_samples)
+    for cpu, faults in CORRUPTIONS.items():
+        for fault in faults:
+            yield Job(f"perf/corrupt/{cpu}/{fault}",
+                      partial(corrupt_buffer, cpu, fault))
     yield Job("perf/repeatable", repeatable)
     yield Job("perf/fork-load", fork_load)
     yield Job("perf/demo", same_profile)
     yield Job("perf/make-run", lambda only: make_run)
     for cpu in bench.CPUS:
         yield Job(f"bench/{cpu}", partial(targets, cpu))
+    for cpu in drain.CPUS:
+        yield Job(f"bench/drain/{cpu}", partial(drain_targets, cpu))

@@ -13,14 +13,27 @@ from .jobs import Job, Outcome, Run, expect
 from .paths import RIG
 from .proc import RigError
 
+# The hardware's bad habits: model options, and the CPUs that they bear on
+OLD_CPUS = ("ivybridge", "haswell")
+HABITS = {
+    "late": ("pmi-skid=900,pebs-delay=20", tuple(guest.PMUS)),
+    "disarm": ("pebs-ack-disarms=on,pebs-delay=20", tuple(guest.PMUS)),
+    "zero": ("pebs-zero-status=17", OLD_CPUS),
+    "bystander": ("pebs-reload-bystanders=on,pebs-delay=20", OLD_CPUS),
+}
 # name in expected.txt: CPU, -smp, model options
 MACHINES = {
     **{cpu: (cpu, "1", "") for cpu in guest.CPUS},
     "rough": ("skylake", "2,threads=2", "pmi-skid=200,pebs-delay=20"),
+    **{f"{cpu}+{habit}": (cpu, "1", options)
+       for habit, (options, cpus) in HABITS.items() for cpu in cpus},
 }
-DEBUG_MACHINES = ("skylake", "icelake", "rough")
+# `make test` leaves the other machines with habits to `make test-all`.
+USUAL_HABITS = ("haswell+*", "icelake+disarm", "clearwaterforest+late")
+DEBUG_MACHINES = ("haswell", "skylake", "icelake", "clearwaterforest", "rough")
 MODEL_OPTIONS = ["", "pmi-skid=7", "pebs-delay=30", "pebs-zero-status=3",
-                 "pebs-reload-bystanders=on", "pmu-meter=on"]
+                 "pebs-reload-bystanders=on", "pebs-ack-disarms=on",
+                 "pmu-meter=on"]
 
 
 @dataclass(frozen=True)
@@ -34,12 +47,13 @@ class Case:
 class Expected:
     program: str
     test: str
-    machines: str
     stock: str
     patched: str
+    machines: str
 
     def covers(self, machine: str) -> bool:
-        return self.machines == "*" or machine in self.machines.split(",")
+        return any(fnmatchcase(machine, pattern)
+                   for pattern in self.machines.split(","))
 
 
 def parse_tap(text: str) -> list[Case]:
@@ -131,9 +145,12 @@ def jobs(everything: bool) -> Iterator[Job]:
     yield Job("check/expected-results", all_listed)
     rows = expected_rows()
     for machine in MACHINES:
+        if "+" in machine and not everything and not any(
+                fnmatchcase(machine, usual) for usual in USUAL_HABITS):
+            continue
         programs = dict.fromkeys(row.program for row in rows
-                                 if row.covers(machine))
-        for kernel in (builds.KERNELS if everything
+                                 if row.covers(machine) and row.test == "*")
+        for kernel in ((*builds.SIDES, "debug") if everything
                        and machine in DEBUG_MACHINES else builds.SIDES):
             for program in programs:
                 yield Job(f"selftest/{machine}/{kernel}/{program}",

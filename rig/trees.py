@@ -168,12 +168,14 @@ def export(project: Project, target: Path) -> list[Path]:
     return sorted(target.iterdir())
 
 
-def snapshot(project: Project) -> str:
-    """The id of the tree's files as they are now, committed or not."""
+def snapshot(project: Project, *extra: Path) -> str:
+    """The id of the tree's files, committed or not, with `extra` patches."""
     with tempfile.TemporaryDirectory(dir=project.tree / ".git") as scratch:
         env = {"GIT_INDEX_FILE": str(shutil.copy2(project.tree / ".git/index",
                                                   scratch))}
         output(["git", "add", "-A"], project.tree, env)
+        for patch in extra:
+            output(["git", "apply", "--cached", patch], project.tree, env)
         return output(["git", "write-tree"], project.tree, env).strip()
 
 

@@ -13,7 +13,7 @@ from rig.paths import RIG, ROOT
 
 
 def problems(tap, stock=False):
-    rows = [selftests.Expected("p", "a", "*", "fail", "pass")]
+    rows = [selftests.Expected("p", "a", "fail", "pass", "*")]
     return [outcome.name for outcome in selftests.judge(
         selftests.parse_tap(tap), rows, stock, True) if outcome.problem]
 

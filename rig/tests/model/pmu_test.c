@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Tests of the PMU model, with no kernel in between. Register layouts come
- * from Intel's manual, and counts from the lengths of the loops in boot.S.
+ * from Intel's manual, those of architectural PEBS from Linux's headers, and
+ * counts from the lengths of the loops in boot.S.
  * The command line gives the PEBS format and the model's options.
  */
 #include "machine.h"
@@ -16,8 +17,21 @@
 #define GLOBAL_RESET		0x390
 #define PEBS_ENABLE		0x3f1
 #define PEBS_DATA_CFG		0x3f2
+#define PEBS_BASE		0x3f4
+#define PEBS_INDEX		0x3f5
 #define FULL_PMC(n)		(0x4c1 + (n))
 #define DS_AREA			0x600
+#define V6_PMC(n)		(0x1900 + 4 * (n))
+#define V6_EVTSEL(n)		(0x1901 + 4 * (n))
+#define CFG_C(n)		(0x1903 + 4 * (n))
+#define V6_FIXED(n)		(0x1980 + 4 * (n))
+#define FIXED_CFG_C(n)		(0x1983 + 4 * (n))
+
+#define ARCH		15	/* as a format */
+#define CFG_ALLOW	(1ULL << 35)
+#define CFG_COUNTERS	(3ULL << 36)
+#define CFG_GPRS_AUX	(3ULL << 61)
+#define CFG_PEBS	(1ULL << 63)
 
 #define USR		(1 << 16)
 #define OS		(1 << 17)
@@ -31,7 +45,7 @@
 #define STORES		0x82d0
 
 #define FIXED_BIT(n)	(1ULL << (32 + (n)))
-#define BUFFER_BIT	(1ULL << 62)
+#define BUFFER_BIT	(1ULL << (format == ARCH ? 54 : 62))
 #define MINUS(n)	((1ULL << 48) - (n))
 #define LVT_NMI		0x400
 #define LVT_MASKED	0x10000
@@ -43,19 +57,23 @@
 #define TRUTH_COUNTER_RECORDS	0x40007f05
 #define TRUTH_RECORD_CAUSE	0x40007f06
 #define TRUTH_RECORD_PLACE	0x40007f07
+#define TRUTH_RECORD_OWNERS	0x40007f08
+#define TRUTH_SELECTOR		0x40007f09
 
 static struct {
 	uint64_t bts[4], base, index, maximum, threshold, reset[12];
 } ds;
-static uint64_t buffer[4096];
+static uint64_t buffer[4096] __attribute__((aligned(4096)));
 
-/* Where a record has its fields, in words; format 4 with memory and GPRs. */
+/* Where a record has its fields, in words; from format 4 with memory and GPRs. */
 static const struct layout {
 	int words, flags, next_ip, si, status, address, ip, tsc;
 } layouts[] = {
+	[1] = { 22, 0, 1, 6, 18, 19 },
 	[2] = { 24, 0, 1, 6, 18, 19, 22 },
 	[3] = { 25, 0, 1, 6, 18, 19, 22, 24 },
 	[4] = { 26, 8, 9, 16, 2, 4, 1, 3 },
+	[ARCH] = { 36, 16, 17, 24, 3, 8, 2, 4 },
 };
 
 static const struct layout *layout;
@@ -63,17 +81,20 @@ static int format, nr_gp, nr_fixed;
 
 static uint64_t field(int record, int word)
 {
-	return buffer[record * layout->words + word];
+	return ((uint64_t *)ds.base)[record * layout->words + word];
 }
 
 static void reset(void)
 {
 	wrmsr(GLOBAL_CTRL, 0);
-	wrmsr(PEBS_ENABLE, 0);
+	if (format != ARCH)
+		wrmsr(PEBS_ENABLE, 0);
 	wrmsr(FIXED_CTRL, 0);
 	for (int i = 0; i < nr_gp; i++) {
 		wrmsr(EVTSEL(i), 0);
 		wrmsr(FULL_PMC(i), 0);
+		if (format == ARCH)
+			wrmsr(CFG_C(i), 0);
 	}
 	for (int i = 0; i < nr_fixed; i++)
 		wrmsr(FIXED(i), 0);
@@ -91,10 +112,20 @@ static void count(int counter, uint64_t event, uint64_t start)
 
 static void use_buffer(int threshold, int room)
 {
+	uint64_t size = layout->words * 8, start = sizeof(buffer) - room * size;
+
+	/* Its size is a power of two, so start where just that much is left. */
+	if (format == ARCH) {
+		ds.base = (uint64_t)buffer + start;
+		wrmsr(PEBS_BASE, (uint64_t)buffer | 3);
+		wrmsr(PEBS_INDEX, start | 1ULL << 32 | (start + threshold * size) / 16 << 36);
+		return;
+	}
+
 	ds.base = (uint64_t)buffer;
 	ds.index = ds.base;
-	ds.threshold = ds.base + threshold * layout->words * 8;
-	ds.maximum = ds.base + room * layout->words * 8;
+	ds.threshold = ds.base + threshold * size;
+	ds.maximum = ds.base + room * size;
 	wrmsr(DS_AREA, (uint64_t)&ds);
 	if (format >= 4)
 		wrmsr(PEBS_DATA_CFG, 3);
@@ -102,13 +133,19 @@ static void use_buffer(int threshold, int room)
 
 static void sample(int counter, uint64_t event, uint64_t first, uint64_t period)
 {
-	count(counter, event | (format >= 4 ? ADAPTIVE : 0), MINUS(first));
+	count(counter, event | (format == 4 ? ADAPTIVE : 0), MINUS(first));
+	if (format == ARCH) {
+		wrmsr(CFG_C(counter), CFG_PEBS | CFG_GPRS_AUX | (uint32_t)-period);
+		return;
+	}
 	ds.reset[counter] = MINUS(period);
 	wrmsr(PEBS_ENABLE, rdmsr(PEBS_ENABLE) | 1 << counter);
 }
 
 static uint64_t records(void)
 {
+	if (format == ARCH)
+		ds.index = (uint64_t)buffer + (rdmsr(PEBS_INDEX) & 0x7fffff0);
 	return (ds.index - ds.base) / 8 / layout->words;
 }
 
@@ -116,10 +153,18 @@ static void enumeration(void)
 {
 	struct cpuid leaf = cpuid(0xa, 0);
 
-	EXPECT(leaf.eax, format == 2 ? 0x07300403 : format == 3 ? 0x07300404 : 0x08300805);
+	EXPECT(rdmsr(PERF_CAPABILITIES) >> 8 & 0xf, format);
+	if (format == ARCH) {
+		EXPECT(leaf.eax & 0xffffff, 0x300806);
+		EXPECT(cpuid(7, 1).eax >> 8 & 1, 1);
+		EXPECT(cpuid(0x23, 0).eax, 0x33);
+		EXPECT(cpuid(0x23, 5).eax, 0xff);
+		EXPECT(cpuid(0x23, 5).ecx, 7);
+		return;
+	}
+	EXPECT(leaf.eax, format < 3 ? 0x07300403 : format == 3 ? 0x07300404 : 0x08300805);
 	EXPECT(leaf.ecx, format < 4 ? 0 : 0xf);
 	EXPECT(leaf.edx, format < 4 ? 0x603 : 0x8604);
-	EXPECT(rdmsr(PERF_CAPABILITIES) >> 8 & 0xf, format);
 }
 
 static void architectural_events(void)
@@ -208,7 +253,12 @@ static void register_rules(void)
 	rdpmc(1 << 30 | nr_fixed);
 	EXPECT(faults, 6);
 	rdmsr(PEBS_DATA_CFG);
-	EXPECT(faults, format < 4 ? 7 : 6);
+	EXPECT(faults, format == 4 ? 6 : 7);
+
+	faults = 0;
+	rdmsr(PEBS_INDEX);
+	rdmsr(V6_PMC(0));
+	EXPECT(faults, format == ARCH ? 0 : 2);
 }
 
 static void overflow(void)
@@ -250,13 +300,15 @@ static void pebs_record(void)
 	for (int i = 0; i < 10; i++) {
 		uint64_t left = 105 - (10 * i + 9);
 
-		EXPECT(field(i, layout->ip), (uint64_t)loop_load);
+		if (format >= 2)
+			EXPECT(field(i, layout->ip), (uint64_t)loop_load);
 		EXPECT(field(i, layout->next_ip), (uint64_t)loop_store);
 		EXPECT(field(i, layout->si), left);
 		EXPECT(field(i, layout->address), (uint64_t)&source[left]);
 		EXPECT(field(i, layout->status), 2);
 		EXPECT(cpuid(TRUTH_RECORD_CAUSE, first + i).eax, 2);
 		EXPECT(cpuid(TRUTH_RECORD_PLACE, first + i).eax, (uint64_t)loop_load);
+		EXPECT(cpuid(TRUTH_RECORD_OWNERS, first + i).ecx, left);
 		if (format >= 3 && i)
 			EXPECT(field(i, layout->tsc) - field(i - 1, layout->tsc), 40);
 	}
@@ -365,6 +417,60 @@ static void pebs_adaptive(void)
 	EXPECT(buffer[4], (32ULL + 32 + 144 + 256 + 48) << 48 | 0x100000f);
 }
 
+/* A fixed counter, the version 6 names of the registers, and a snapshot. */
+static void pebs_architectural(void)
+{
+	uint64_t *record;
+
+	use_buffer(50, 50);
+	record = (uint64_t *)ds.base;
+	wrmsr(V6_EVTSEL(5), LOADS | OS | EN);
+	wrmsr(V6_PMC(5), 1000);
+	wrmsr(CFG_C(5), CFG_ALLOW);
+	wrmsr(FIXED_CTRL, 1);
+	wrmsr(V6_FIXED(0), MINUS(100));
+	wrmsr(FIXED_CFG_C(0), CFG_PEBS | CFG_COUNTERS);
+	counted_loop(1 << 5 | FIXED_BIT(0), 50);
+	wrmsr(FIXED_CFG_C(0), 0);
+
+	/* The header, the basic group, and one counter after its header. */
+	EXPECT(record[0], 1ULL << 63 | CFG_COUNTERS | 1 << 30 | (16 + 48 + 32));
+	EXPECT(record[3], FIXED_BIT(0));
+	EXPECT(record[8], 1 << 5);
+	EXPECT(record[10], 1000 + 25);
+	EXPECT(rdmsr(PMC(5)), 1000 + 50);
+	EXPECT(rdmsr(FIXED(0)), 200 + FRAME_INSNS - 101);
+}
+
+/* An event keeps its ground truth when it moves to another counter. */
+static void selectors(void)
+{
+	struct cpuid before = cpuid(TRUTH_SELECTOR, STORES | OS);
+
+	use_buffer(50, 50);
+	sample(0, STORES, 9, 9);
+	counted_loop(1, 25);
+	sample(3, STORES, 9, 9);
+	counted_loop(8, 35);
+	EXPECT(cpuid(TRUTH_SELECTOR, STORES | OS).ecx - before.ecx, 60 - 5);
+	EXPECT(cpuid(TRUTH_RECORD_OWNERS, cpuid(TRUTH_RECORDS, 0).eax - 1).eax, 1 << before.eax);
+	EXPECT(cpuid(TRUTH_SELECTOR, STORES | USR).eax != before.eax, true);
+}
+
+static void pebs_acknowledged(void)
+{
+	use_buffer(50, 50);
+	sample(0, BRANCHES, 9, 9);
+	counted_loop(1, 9);
+	wrmsr(GLOBAL_RESET, 1);
+	counted_loop(1, 5);
+	EXPECT(records(), !option("pebs-ack-disarms"));
+	if (records())
+		EXPECT(field(0, layout->status), format >= 3);
+	else
+		EXPECT(rdpmc(0), 5);
+}
+
 /* The events during the delay make no record, and the reload wipes them. */
 static void pebs_delay(void)
 {
@@ -424,7 +530,7 @@ void run_tests(void)
 	format = option("format");
 	layout = &layouts[format];
 	nr_gp = format < 4 ? 4 : 8;
-	nr_fixed = format < 4 ? 3 : 4;
+	nr_fixed = format == 4 ? 4 : 3;
 
 	if (option("speed")) {
 		speed();
@@ -436,6 +542,8 @@ void run_tests(void)
 		RUN(pebs_zero_status);
 	} else if (option("pebs-reload-bystanders")) {
 		RUN(pebs_collisions);
+	} else if (option("pebs-ack-disarms")) {
+		RUN(pebs_acknowledged);
 	} else if (option("pmu-meter")) {
 		RUN(meter);
 	} else {
@@ -452,7 +560,11 @@ void run_tests(void)
 		RUN(pebs_full_buffer);
 		RUN(pebs_collisions);
 		RUN(pebs_delay);
-		if (format >= 4)
+		RUN(pebs_acknowledged);
+		RUN(selectors);
+		if (format == 4)
 			RUN(pebs_adaptive);
+		if (format == ARCH)
+			RUN(pebs_architectural);
 	}
 }

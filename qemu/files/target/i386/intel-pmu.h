@@ -42,6 +42,7 @@ typedef enum IntelPMUSource {
 typedef struct IntelPMUCounter {
     uint64_t value;
     uint64_t evtsel;            /* general counters only */
+    uint64_t cfg_c;             /* architectural PEBS only */
 
     /* One event for every @divisor of @source; @phase is the remainder. */
     IntelPMUSource source;
@@ -51,6 +52,10 @@ typedef struct IntelPMUCounter {
     /* Wrapped under PEBS; an event from cycle @ready_at on writes a record. */
     bool armed;
     uint64_t ready_at;
+
+    /* What it is set to count, and that selector's slot in the ground truth */
+    uint32_t selector;
+    unsigned slot;
 } IntelPMUCounter;
 
 /* The part that a CPU reset clears */
@@ -85,7 +90,16 @@ typedef struct IntelPMUState {
     uint64_t pebs_frontend;
     uint64_t offcore_rsp[2];
     uint64_t ds_area;
+    uint64_t pebs_base;
+    uint64_t pebs_index;
 } IntelPMUState;
+
+typedef enum IntelPMUFault {
+    INTEL_PMU_FAULT_NONE,
+    INTEL_PMU_FAULT_SIZE,
+    INTEL_PMU_FAULT_INDEX,
+    INTEL_PMU_FAULT_STATUS,
+} IntelPMUFault;
 
 /* The part that a CPU reset keeps: properties and what follows from them */
 typedef struct IntelPMUConfig {
@@ -94,9 +108,12 @@ typedef struct IntelPMUConfig {
     uint32_t pebs_delay;
     uint32_t pebs_zero_status;
     bool pebs_reload_bystanders;
+    bool pebs_ack_disarms;
+    char *fault_name;
     bool meter;
 
     const struct IntelPMUModel *model;      /* NULL without a PMU */
+    IntelPMUFault fault;
     struct IntelPMUTruth *truth;
 } IntelPMUConfig;
 

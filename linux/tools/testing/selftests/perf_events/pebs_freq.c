@@ -320,7 +320,7 @@ TEST_F(pebs_freq, small_ring)
 
 	self->event = event_map(variant->cpu_wide ?
 				MUST(sys_perf_event_open(attr, -1, sched_getcpu())) :
-				open_watched(attr), 1);
+				open_watched(attr, -1), 1);
 	self->start = model_read();
 	event_enable(&self->event);
 	for (int i = 0; i < 500; i++) {

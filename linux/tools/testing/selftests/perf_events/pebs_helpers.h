@@ -22,8 +22,10 @@
 
 #define MS		1000000ULL
 #define RING_PAGES	512
+#define REG_SI		4	/* PERF_REG_X86_SI */
 #define REG_DI		5	/* PERF_REG_X86_DI */
 #define REG_SP		7	/* PERF_REG_X86_SP */
+#define REG_CS		10	/* PERF_REG_X86_CS */
 
 /* For calls that only set the scene. */
 #define MUST(call) ({								\
@@ -46,9 +48,34 @@ struct sample {
 	struct perf_event_header header;
 	uint64_t ip;
 	uint32_t pid, tid;
-	uint64_t time, period;
-	uint64_t abi, reg;	/* with one register in sample_regs_intr */
+	uint64_t time, id, period;
+	union {
+		struct {
+			uint64_t abi, reg;	/* the first in sample_regs_intr */
+		};
+		uint64_t group[3];		/* with PERF_FORMAT_GROUP */
+	};
 };
+
+/* Returns -1 if there is no such file. */
+static inline long read_number(const char *path)
+{
+	FILE *file = fopen(path, "r");
+	long value = -1;
+
+	if (file) {
+		if (fscanf(file, "%ld", &value) != 1)
+			value = -1;
+		fclose(file);
+	}
+	return value;
+}
+
+/* On format 1 without LBRs, a sample has the address of the next instruction. */
+static inline bool has_eventing_ip(void)
+{
+	return read_number("/sys/bus/event_source/devices/cpu/caps/max_precise") > 1;
+}
 
 /* Precise user-space branches, disabled. The caller sets the period. */
 static inline struct perf_event_attr branch_attr(void)
@@ -59,7 +86,7 @@ static inline struct perf_event_attr branch_attr(void)
 		.config		= PERF_COUNT_HW_BRANCH_INSTRUCTIONS,
 		.sample_type	= PERF_SAMPLE_IP | PERF_SAMPLE_TID |
 				  PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD,
-		.precise_ip	= 2,
+		.precise_ip	= has_eventing_ip() ? 2 : 1,
 		.disabled	= 1,
 		.exclude_kernel	= 1,
 	};
@@ -91,9 +118,14 @@ static inline void sample_owner(struct perf_event_attr *attr)
 	attr->sample_regs_intr = 1 << REG_DI;
 }
 
+static inline int open_in_group(struct perf_event_attr *attr, pid_t pid, int cpu, int leader)
+{
+	return syscall(__NR_perf_event_open, attr, pid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
+}
+
 static inline int sys_perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu)
 {
-	return syscall(__NR_perf_event_open, attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	return open_in_group(attr, pid, cpu, -1);
 }
 
 /* Stay on this CPU. Returns why PEBS cannot be tested on it, or NULL. */
@@ -131,7 +163,7 @@ static inline struct event event_map(int fd, size_t pages)
  * Open an event on the calling task from another process, as perf record does.
  * An event that a process opens on itself is not batched.
  */
-static inline int open_watched(struct perf_event_attr *attr)
+static inline int open_watched(struct perf_event_attr *attr, int leader)
 {
 	pid_t target = gettid();
 	int cpu = sched_getcpu();
@@ -140,7 +172,7 @@ static inline int open_watched(struct perf_event_attr *attr)
 
 	pid = MUST(syscall(__NR_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0));
 	if (!pid)
-		_exit(sys_perf_event_open(attr, target, cpu));
+		_exit(open_in_group(attr, target, cpu, leader));
 
 	MUST(waitpid(pid, &status, 0));
 	return MUST((int8_t)WEXITSTATUS(status));
@@ -149,7 +181,7 @@ static inline int open_watched(struct perf_event_attr *attr)
 static inline struct event event_open(struct perf_event_attr *attr, bool cpu_wide)
 {
 	return event_map(cpu_wide ? MUST(sys_perf_event_open(attr, -1, sched_getcpu()))
-				  : open_watched(attr), RING_PAGES);
+				  : open_watched(attr, -1), RING_PAGES);
 }
 
 static inline void event_close(struct event *event)
@@ -192,6 +224,8 @@ static inline bool event_next(struct event *event, uint64_t sample_type, struct 
 	     from++, to++) {
 		if (to == offsetof(struct sample, time) / 8 && !(sample_type & PERF_SAMPLE_TIME))
 			to++;
+		if (to == offsetof(struct sample, id) / 8 && !(sample_type & PERF_SAMPLE_ID))
+			to++;
 		words[to] = data[(tail + from * 8) % page->data_size / 8];
 	}
 	memcpy(s, words, sizeof(*s));
@@ -228,6 +262,7 @@ asm(".pushsection .text\n"
 struct totals {
 	uint64_t samples, periods, max_period;
 	uint64_t lost;		/* records about losses or throttling */
+	uint64_t lost_samples;	/* what the PMU could not attribute */
 	uint64_t owned;		/* samples in branches(), with sample_owner() */
 	uint64_t wrong_task;	/* those of them with another task's id */
 	uint64_t after_exec;	/* those that follow the record of their exec */
@@ -248,8 +283,11 @@ static inline void event_collect(struct event *event, struct perf_event_attr *at
 			if (s.header.misc & PERF_RECORD_MISC_COMM_EXEC)
 				exec_pid = s.ip;
 			continue;
-		case PERF_RECORD_LOST:
 		case PERF_RECORD_LOST_SAMPLES:
+			t->lost_samples += s.ip;
+			t->lost++;
+			continue;
+		case PERF_RECORD_LOST:
 		case PERF_RECORD_THROTTLE:
 			t->lost++;
 			continue;

@@ -15,8 +15,13 @@
 #define MODEL_SIGNATURE		0x40007f00
 #define MODEL_INTERRUPTS	0x40007f01
 #define MODEL_INSNS		0x40007f02
+#define MODEL_RECORDS		0x40007f03
 #define MODEL_COUNTER_EVENTS	0x40007f04
 #define MODEL_COUNTER_RECORDS	0x40007f05
+#define MODEL_RECORD_CAUSE	0x40007f06
+#define MODEL_RECORD_PLACE	0x40007f07
+#define MODEL_RECORD_OWNERS	0x40007f08
+#define MODEL_SELECTOR		0x40007f09
 #define MODEL_COUNTERS		36
 
 /* The running totals of the current CPU. */
@@ -95,6 +100,44 @@ static inline void model_pebs_since(const struct model_truth *start, uint64_t *c
 		*count += now.counter[i].events - start->counter[i].events -
 			  (now.counter[i].wiped - start->counter[i].wiped);
 	}
+}
+
+/* The number of the next PEBS record. The model keeps the last 65,536. */
+static inline uint64_t model_records(void)
+{
+	uint64_t records, kept;
+
+	model_pair(MODEL_RECORDS, 0, &records, &kept);
+	return records;
+}
+
+struct model_record {
+	uint64_t cause, status;	/* the counters that fired; what the record says */
+	uint64_t slots;		/* the events that fired, see MODEL_SELECTOR */
+	uint64_t ip, tsc, si;
+};
+
+static inline struct model_record model_record(uint64_t n)
+{
+	struct model_record r;
+
+	model_pair(MODEL_RECORD_CAUSE, n, &r.cause, &r.status);
+	model_pair(MODEL_RECORD_PLACE, n, &r.ip, &r.tsc);
+	model_pair(MODEL_RECORD_OWNERS, n, &r.slots, &r.si);
+	return r;
+}
+
+/* Record format 3, whose status is exact, came with version 4 of the PMU. */
+static inline bool pebs_status_is_exact(void)
+{
+	return (cpuid_leaf(0xa, 0).eax & 0xff) >= 4;
+}
+
+/* Is this a record with no bit, several bits or the wrong one, before format 3? */
+static inline bool model_record_in_doubt(const struct model_record *r)
+{
+	return !pebs_status_is_exact() &&
+	       ((uint32_t)r->status != r->cause || (r->cause & (r->cause - 1)));
 }
 
 #endif /* PMU_MODEL_H */

@@ -1,25 +1,22 @@
 /*
- * Intel core PMU model for TCG: PEBS records and the debug store
+ * Intel core PMU model for TCG: the PEBS assist and its buffer
  *
  * See the Intel SDM, volume 3B, "Debug Store (DS) Mechanism" and "PEBS
- * Facility".  Only the 64-bit layouts exist here.
+ * Facility".
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
 #include "qemu/log.h"
+#include "qemu/units.h"
 #include "cpu.h"
 #include "intel-pmu-internal.h"
 
-/* MSR_PEBS_DATA_CFG */
-#define DATA_CFG_MEMINFO    BIT_ULL(0)
-#define DATA_CFG_GPRS       BIT_ULL(1)
-#define DATA_CFG_XMMS       BIT_ULL(2)
-#define DATA_CFG_LBRS       BIT_ULL(3)
-#define DATA_CFG_NR_LBRS(cfg) (extract64(cfg, 24, 8) + 1)
-
-#define DATA_SOURCE_L1_HIT  1
+/* pebs-corrupt: how often, the status bit of no counter, the index's jump */
+#define FAULT_EVERY         100
+#define FAULT_STATUS        BIT_ULL(31)
+#define FAULT_JUMP          (1 * MiB)
 
 /* Guest memory, little endian.  Before format 4 it ends after reset[3]. */
 typedef struct DebugStore {
@@ -30,116 +27,6 @@ typedef struct DebugStore {
     uint64_t threshold;
     uint64_t reset[INTEL_PMU_MAX_COUNTERS];
 } DebugStore;
-
-typedef struct Record {
-    unsigned len;
-    /* The basic, memory, register, XMM and LBR groups at their largest */
-    uint64_t word[4 + 4 + 18 + 32 + 3 * 256];
-} Record;
-
-static void put(Record *rec, uint64_t val)
-{
-    rec->word[rec->len++] = cpu_to_le64(val);
-}
-
-static void put_regs(Record *rec, CPUX86State *env, uint64_t ip,
-                     const uint8_t order[8])
-{
-    put(rec, cpu_compute_eflags(env));
-    put(rec, ip);
-    for (int i = 0; i < 16; i++) {
-        int reg = i < 8 ? order[i] : i;
-
-        put(rec, reg < CPU_NB_REGS ? env->regs[reg] : 0);
-    }
-}
-
-/* Data address, data source and latency; zero unless a memory event fired */
-static void put_memory(Record *rec, CPUX86State *env, uint32_t fired)
-{
-    IntelPMUState *pmu = &env->intel_pmu;
-    uint64_t addr = 0, source = 0, latency = 0;
-
-    for (; fired && !source; fired &= fired - 1) {
-        switch (pmu->counter[ctz32(fired)].source) {
-        case INTEL_PMU_LOAD:
-            addr = pmu->load_addr;
-            source = DATA_SOURCE_L1_HIT;
-            latency = PMU_LOAD_LATENCY;
-            break;
-        case INTEL_PMU_STORE:
-            addr = pmu->store_addr;
-            source = DATA_SOURCE_L1_HIT;
-            break;
-        default:
-            break;
-        }
-    }
-    if (pmu_config(env)->model->split_latency) {
-        /* The instruction's latency, and the cache's from bit 32 up */
-        latency |= latency << 32;
-    }
-    put(rec, addr);
-    put(rec, source);
-    put(rec, latency);
-}
-
-static void build_fixed(Record *rec, CPUX86State *env, uint32_t fired,
-                        uint64_t status, uint64_t ip, uint64_t tsc)
-{
-    static const uint8_t order[8] = {
-        R_EAX, R_EBX, R_ECX, R_EDX, R_ESI, R_EDI, R_EBP, R_ESP
-    };
-
-    put_regs(rec, env, ip, order);
-    put(rec, status);
-    put_memory(rec, env, fired);
-    put(rec, env->intel_pmu.step_ip);
-    put(rec, 0);    /* TSX */
-    if (pebs_format(pmu_config(env)->model) >= 3) {
-        put(rec, tsc);
-    }
-}
-
-static void build_adaptive(Record *rec, CPUX86State *env, uint32_t fired,
-                           uint64_t status, uint64_t ip, uint64_t tsc)
-{
-    static const uint8_t order[8] = {
-        R_EAX, R_ECX, R_EDX, R_EBX, R_ESP, R_EBP, R_ESI, R_EDI
-    };
-    IntelPMUState *pmu = &env->intel_pmu;
-    uint64_t cfg = 0;
-
-    for (uint32_t rest = fired; rest; rest &= rest - 1) {
-        if (pmu_control(pmu, ctz32(rest), EVTSEL_ADAPTIVE, FIXED_ADAPTIVE)) {
-            cfg = pmu->pebs_data_cfg;
-        }
-    }
-
-    put(rec, 0);    /* format and size, known last */
-    put(rec, pmu->step_ip);
-    put(rec, status);
-    put(rec, tsc);
-    if (cfg & DATA_CFG_MEMINFO) {
-        put_memory(rec, env, fired);
-        put(rec, 0);    /* TSX */
-    }
-    if (cfg & DATA_CFG_GPRS) {
-        put_regs(rec, env, ip, order);
-    }
-    if (cfg & DATA_CFG_XMMS) {
-        for (int i = 0; i < 32; i++) {
-            put(rec, i / 2 < CPU_NB_REGS
-                     ? env->xmm_regs[i / 2].ZMM_Q(i % 2) : 0);
-        }
-    }
-    if (cfg & DATA_CFG_LBRS) {
-        for (int i = 0; i < 3 * DATA_CFG_NR_LBRS(cfg); i++) {
-            put(rec, 0);
-        }
-    }
-    rec->word[0] = cpu_to_le64(cfg | (uint64_t)rec->len * 8 << 48);
-}
 
 /* The store is at linear addresses, is supervisor-only and must not fault. */
 static bool ds_access(CPUX86State *env, uint64_t addr, void *buf, size_t len,
@@ -153,10 +40,101 @@ static bool ds_access(CPUX86State *env, uint64_t addr, void *buf, size_t len,
     return true;
 }
 
+static bool fault_due(CPUX86State *env, IntelPMUFault fault)
+{
+    const IntelPMUConfig *config = pmu_config(env);
+
+    return config->fault == fault &&
+           (config->truth->records + 1) % FAULT_EVERY == 0;
+}
+
+static uint64_t index_step(CPUX86State *env, const PEBSRecord *rec)
+{
+    return fault_due(env, INTEL_PMU_FAULT_INDEX) ? FAULT_JUMP : rec->len * 8;
+}
+
+/* Both return false if the record was dropped, and add to @raised. */
+static bool store_in_ds(CPUX86State *env, DebugStore *ds, PEBSRecord *rec,
+                        uint64_t *raised)
+{
+    bool adaptive = pebs_format(pmu_config(env)->model) >= 4;
+    uint64_t area = env->intel_pmu.ds_area;
+    uint64_t index;
+
+    if (!ds_access(env, area, ds,
+                   adaptive ? sizeof(*ds) : offsetof(DebugStore, reset[4]),
+                   false)) {
+        return false;
+    }
+    index = le64_to_cpu(ds->index);
+    if (index + rec->len * 8 > le64_to_cpu(ds->maximum) ||
+        !ds_access(env, index, rec->word, rec->len * 8, true)) {
+        return false;
+    }
+    index += index_step(env, rec);
+    ds->index = cpu_to_le64(index);
+    ds_access(env, area + offsetof(DebugStore, index),
+              &ds->index, sizeof(ds->index), true);
+    if (index >= le64_to_cpu(ds->threshold)) {
+        *raised |= STATUS_DS_BUFFER;
+    }
+    return true;
+}
+
+static bool store_in_arch(CPUX86State *env, PEBSRecord *rec, uint64_t *raised)
+{
+    IntelPMUState *pmu = &env->intel_pmu;
+    uint64_t size = 4 * KiB << FIELD_EX64(pmu->pebs_base, PEBS_BASE, SIZE);
+    uint64_t offset = pmu->pebs_index & R_PEBS_INDEX_OFFSET_MASK;
+
+    if (offset + rec->len * 8 > size) {
+        pmu->pebs_index |= R_PEBS_INDEX_FULL_MASK;
+    }
+    if (pmu->pebs_index & R_PEBS_INDEX_FULL_MASK) {
+        return false;
+    }
+    address_space_write(env_cpu(env)->as,
+                        (pmu->pebs_base & R_PEBS_BASE_PAGE_MASK) + offset,
+                        MEMTXATTRS_UNSPECIFIED, rec->word, rec->len * 8);
+    offset = (offset + index_step(env, rec)) / 16;
+    pmu->pebs_index = FIELD_DP64(pmu->pebs_index, PEBS_INDEX, OFFSET, offset);
+    if ((pmu->pebs_index & R_PEBS_INDEX_INTERRUPT_MASK) &&
+        offset >= FIELD_EX64(pmu->pebs_index, PEBS_INDEX, THRESHOLD)) {
+        *raised |= STATUS_ARCH_PEBS;
+    }
+    return true;
+}
+
+static uint64_t reload_value(CPUX86State *env, const DebugStore *ds, int i)
+{
+    uint64_t low = env->intel_pmu.counter[i].cfg_c & CFG_C_RELOAD;
+
+    if (!has_arch_pebs(pmu_config(env)->model)) {
+        return le64_to_cpu(ds->reset[i]) & PMU_COUNTER_MASK;
+    }
+    /* Linux writes the low half of a negative value, or zero for zero. */
+    return low ? low | (PMU_COUNTER_MASK & ~CFG_C_RELOAD) : 0;
+}
+
+static uint64_t cause_of(uint32_t fired)
+{
+    uint64_t cause = 0;
+    uint32_t rest;
+    int i;
+
+    for_each_counter(i, rest, fired) {
+        cause |= pmu_global_bit(i);
+    }
+    return cause;
+}
+
 static uint64_t record_status(CPUX86State *env, uint64_t cause)
 {
     const IntelPMUConfig *config = pmu_config(env);
 
+    if (fault_due(env, INTEL_PMU_FAULT_STATUS)) {
+        return cause | FAULT_STATUS;
+    }
     if (pebs_format(config->model) >= 3) {
         return cause;
     }
@@ -167,63 +145,52 @@ static uint64_t record_status(CPUX86State *env, uint64_t cause)
     return env->intel_pmu.global_status;
 }
 
-/* Returns false if the record was dropped. */
-static bool write_record(CPUX86State *env, DebugStore *ds, uint32_t fired,
-                         uint64_t ip)
+static void log_record(CPUX86State *env, const PEBSRecord *rec)
 {
-    const IntelPMUConfig *config = pmu_config(env);
-    uint64_t tsc = cpu_get_tsc(env) + env->tsc_offset;
-    uint64_t index = le64_to_cpu(ds->index);
-    IntelPMUTruth *truth = config->truth;
-    uint64_t cause = 0, status;
-    Record rec;
-    unsigned slot;
+    IntelPMUTruth *truth = pmu_config(env)->truth;
+    unsigned n = truth->records++ % TRUTH_LOG_SIZE;
+    uint32_t rest;
+    int i;
 
-    for (uint32_t rest = fired; rest; rest &= rest - 1) {
-        cause |= pmu_global_bit(ctz32(rest));
+    truth->log[n].cause = cause_of(rec->fired);
+    truth->log[n].status = rec->status;
+    truth->log[n].ip = env->intel_pmu.step_ip;
+    truth->log[n].tsc = rec->tsc;
+    truth->log[n].rsi = env->regs[R_ESI];
+    truth->log[n].slots = 0;
+    for_each_counter(i, rest, rec->fired) {
+        truth->log[n].slots |= BIT_ULL(env->intel_pmu.counter[i].slot);
     }
-    status = record_status(env, cause);
-
-    rec.len = 0;
-    if (pebs_format(config->model) >= 4) {
-        build_adaptive(&rec, env, fired, status, ip, tsc);
-    } else {
-        build_fixed(&rec, env, fired, status, ip, tsc);
-    }
-    if (index + rec.len * 8 > le64_to_cpu(ds->maximum) ||
-        !ds_access(env, index, rec.word, rec.len * 8, true)) {
-        return false;
-    }
-    ds->index = cpu_to_le64(index + rec.len * 8);
-    ds_access(env, env->intel_pmu.ds_area + offsetof(DebugStore, index),
-              &ds->index, sizeof(ds->index), true);
-
-    slot = truth->records++ % TRUTH_LOG_SIZE;
-    truth->log[slot].cause = cause;
-    truth->log[slot].status = status;
-    truth->log[slot].ip = env->intel_pmu.step_ip;
-    truth->log[slot].tsc = tsc;
-    return true;
 }
 
 bool intel_pebs_assist(CPUX86State *env, uint32_t fired, uint64_t ip)
 {
     const IntelPMUConfig *config = pmu_config(env);
-    bool adaptive = pebs_format(config->model) >= 4;
     bool bystanders = config->pebs_reload_bystanders &&
                       pebs_format(config->model) < 3;
     IntelPMUState *pmu = &env->intel_pmu;
-    bool written, pmi = false;
+    uint64_t raised = 0;
     DebugStore ds = {};
+    bool written, pmi;
+    PEBSRecord rec;
 
-    written = ds_access(env, pmu->ds_area, &ds,
-                        adaptive ? sizeof(ds) : offsetof(DebugStore, reset[4]),
-                        false) &&
-              write_record(env, &ds, fired, ip);
-    if (written && le64_to_cpu(ds.index) >= le64_to_cpu(ds.threshold)) {
-        pmu->global_status |= STATUS_DS_BUFFER;
-        pmi = true;
+    rec.fired = fired;
+    rec.status = record_status(env, cause_of(fired));
+    rec.ip = ip;
+    rec.tsc = cpu_get_tsc(env) + env->tsc_offset;
+    rec.zero_size = fault_due(env, INTEL_PMU_FAULT_SIZE);
+    intel_pebs_build(&rec, env);
+
+    if (has_arch_pebs(config->model)) {
+        written = store_in_arch(env, &rec, &raised);
+    } else {
+        written = store_in_ds(env, &ds, &rec, &raised);
     }
+    if (written) {
+        log_record(env, &rec);
+    }
+    pmu->global_status |= raised;
+    pmi = raised;
 
     for (int i = 0; i < INTEL_PMU_MAX_COUNTERS; i++) {
         IntelPMUCounter *c = &pmu->counter[i];
@@ -237,7 +204,8 @@ bool intel_pebs_assist(CPUX86State *env, uint32_t fired, uint64_t ip)
             continue;
         }
         config->truth->counter[i].wiped += c->value;
-        c->value = le64_to_cpu(ds.reset[i]) & PMU_COUNTER_MASK;
+        config->truth->slot[c->slot].count -= c->value;
+        c->value = reload_value(env, &ds, i);
         c->armed = false;
         pmu->global_status &= ~pmu_global_bit(i);
     }

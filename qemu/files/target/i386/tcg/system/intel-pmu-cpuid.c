@@ -15,31 +15,24 @@
 #define MISC_ENABLE_BTS_UNAVAIL     BIT_ULL(11)
 
 #define CPUID_A_EDX_NO_ANYTHREAD    BIT(15)
+#define CPUID_7_1_EAX_PERFMON_EXT   BIT(8)
 #define CPUID_LEAF_TSC              0x15
-
-/*
- * Ground truth is read with CPUID, which needs no privilege and no driver.
- * Each leaf but the first returns two values, in EBX:EAX and EDX:ECX.
- */
-enum {
-    TRUTH_SIGNATURE = 0x40007f00,
-    TRUTH_INTERRUPTS,       /* PMIs raised, PMU MSR writes */
-    TRUTH_INSNS,            /* kernel, user instructions; needs pmu-meter */
-    TRUTH_RECORDS,          /* records written, how many the log keeps */
-    /* The subleaf is the counter's bit in IA32_PERF_GLOBAL_CTRL. */
-    TRUTH_COUNTER_EVENTS,   /* events, those that a reload overwrote */
-    TRUTH_COUNTER_RECORDS,  /* records written, records dropped */
-    /* The subleaf is the record's number. */
-    TRUTH_RECORD_CAUSE,     /* the counters that fired, the status field */
-    TRUTH_RECORD_PLACE,     /* eventing IP, TSC */
-};
+#define CPUID_LEAF_PERFMON          0x23
 
 static const IntelPMUModel models[] = {
     /* name, version, general and fixed counters, IA32_PERF_CAPABILITIES */
-    { "haswell",        3, 4, 3, 0x32c4 },
-    { "skylake",        4, 4, 3, 0x33c5 },
-    { "icelake",        5, 8, 4, 0x74c5 },
-    { "sapphirerapids", 5, 8, 4, 0x74c5, .split_latency = true },
+    { "ivybridge",        3, 4, 3, 0x31c3 },
+    { "haswell",          3, 4, 3, 0x32c4 },
+    { "skylake",          4, 4, 3, 0x33c5 },
+    { "icelake",          5, 8, 4, 0x74c5 },
+    { "sapphirerapids",   5, 8, 4, 0x74c5, .split_latency = true },
+    { "clearwaterforest", 6, 8, 3, 0x3fc0, .split_latency = true },
+};
+
+static const char *const fault_names[] = {
+    [INTEL_PMU_FAULT_SIZE] = "size",
+    [INTEL_PMU_FAULT_INDEX] = "index",
+    [INTEL_PMU_FAULT_STATUS] = "status",
 };
 
 static Error *migration_blocker;
@@ -65,6 +58,15 @@ bool intel_pmu_realize(X86CPU *cpu, Error **errp)
         error_append_hint(errp, "\n");
         return false;
     }
+    for (int i = 0; i < ARRAY_SIZE(fault_names); i++) {
+        if (!g_strcmp0(fault_names[i], config->fault_name)) {
+            config->fault = i;
+        }
+    }
+    if (config->fault_name && !config->fault) {
+        error_setg(errp, "pebs-corrupt must be size, index or status");
+        return false;
+    }
     if (!IS_INTEL_CPU(env) || !(env->features[FEAT_1_EDX] & CPUID_APIC)) {
         error_setg(errp, "pmu-model needs an Intel CPU with a local APIC");
         return false;
@@ -78,7 +80,8 @@ bool intel_pmu_realize(X86CPU *cpu, Error **errp)
 
     config->model = model;
     config->truth = g_new0(IntelPMUTruth, 1);
-    env->cpuid_level = MAX(env->cpuid_level, CPUID_LEAF_TSC);
+    env->cpuid_level = MAX(env->cpuid_level, has_arch_pebs(model)
+                           ? CPUID_LEAF_PERFMON : CPUID_LEAF_TSC);
     return true;
 }
 
@@ -95,51 +98,30 @@ void intel_pmu_reset(CPUX86State *env)
     intel_pmu_reprogram(env);
 }
 
-static void read_truth(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
-                       uint64_t *first, uint64_t *second)
+/* The counters, and which of them and which groups architectural PEBS has */
+static void perfmon_leaf(const IntelPMUModel *model, uint32_t subleaf,
+                         uint32_t *eax, uint32_t *ebx,
+                         uint32_t *ecx, uint32_t *edx)
 {
-    const IntelPMUTruth *truth = pmu_config(env)->truth;
-    unsigned slot = subleaf % TRUTH_LOG_SIZE;
-
-    intel_pmu_sync(env);
-    switch (leaf) {
-    case TRUTH_INTERRUPTS:
-        *first = truth->pmis;
-        *second = truth->msr_writes;
+    *eax = *ebx = *ecx = *edx = 0;
+    switch (subleaf) {
+    case 0:
+        *eax = BIT(0) | BIT(1) | BIT(4) | BIT(5);
         break;
-    case TRUTH_INSNS:
-        *first = truth->insns[0];
-        *second = truth->insns[1];
+    case 1:
+        *eax = MAKE_64BIT_MASK(0, model->nr_gp);
+        *ebx = MAKE_64BIT_MASK(0, model->nr_fixed);
         break;
-    case TRUTH_RECORDS:
-        *first = truth->records;
-        *second = TRUTH_LOG_SIZE;
+    case 4:
+        *ebx = (CFG_C_ALLOW | CFG_C_GROUPS) >> 32;
         break;
-    case TRUTH_COUNTER_EVENTS:
-    case TRUTH_COUNTER_RECORDS:
-        for (int i = 0; i < INTEL_PMU_MAX_COUNTERS; i++) {
-            if (ctz64(pmu_global_bit(i)) != subleaf) {
-                continue;
-            }
-            if (leaf == TRUTH_COUNTER_EVENTS) {
-                *first = truth->counter[i].events;
-                *second = truth->counter[i].wiped;
-            } else {
-                *first = truth->counter[i].written;
-                *second = truth->counter[i].dropped;
-            }
-        }
+    case 5:
+        /* EBX and EDX have those with precise distribution. */
+        *eax = MAKE_64BIT_MASK(0, model->nr_gp);
+        *ebx = 3;
+        *ecx = MAKE_64BIT_MASK(0, model->nr_fixed);
+        *edx = 1;
         break;
-    case TRUTH_RECORD_CAUSE:
-        *first = truth->log[slot].cause;
-        *second = truth->log[slot].status;
-        break;
-    case TRUTH_RECORD_PLACE:
-        *first = truth->log[slot].ip;
-        *second = truth->log[slot].tsc;
-        break;
-    default:
-        g_assert_not_reached();
     }
 }
 
@@ -148,12 +130,18 @@ void intel_pmu_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
                      uint32_t *ecx, uint32_t *edx)
 {
     const IntelPMUModel *model = pmu_config(env)->model;
-    uint64_t first = 0, second = 0;
 
     switch (leaf) {
     case 1:
         *ecx |= CPUID_EXT_DTES64 | CPUID_EXT_PDCM;
         *edx |= CPUID_DTS;
+        break;
+    case 7:
+        if (has_arch_pebs(model) && subleaf == 0) {
+            *eax = MAX(*eax, 1);
+        } else if (has_arch_pebs(model) && subleaf == 1) {
+            *eax |= CPUID_7_1_EAX_PERFMON_EXT;
+        }
         break;
     case 0xa:
         /* Seven architectural events, and top-down slots from version 5 */
@@ -174,22 +162,16 @@ void intel_pmu_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
             *ecx = NANOSECONDS_PER_SECOND;
         }
         break;
+    case CPUID_LEAF_PERFMON:
+        if (has_arch_pebs(model)) {
+            perfmon_leaf(model, subleaf, eax, ebx, ecx, edx);
+        }
+        break;
     case 0x80000007:
         /* Without it a guest does not trust the TSC values in records. */
         *edx |= CPUID_APM_INVTSC;
         break;
-    case TRUTH_SIGNATURE:
-        *eax = TRUTH_RECORD_PLACE;
-        *ebx = ldl_le_p("TCG ");
-        *ecx = ldl_le_p("PMU ");
-        *edx = ldl_le_p("true");
-        break;
-    case TRUTH_INTERRUPTS ... TRUTH_RECORD_PLACE:
-        read_truth(env, leaf, subleaf, &first, &second);
-        *eax = first;
-        *ebx = first >> 32;
-        *ecx = second;
-        *edx = second >> 32;
-        break;
+    default:
+        intel_pmu_truth_cpuid(env, leaf, subleaf, eax, ebx, ecx, edx);
     }
 }

@@ -8,6 +8,7 @@
 #define I386_INTEL_PMU_INTERNAL_H
 
 #include "cpu.h"
+#include "hw/registerfields.h"
 
 #define PMU_COUNTER_BITS    48
 #define PMU_COUNTER_MASK    MAKE_64BIT_MASK(0, PMU_COUNTER_BITS)
@@ -29,7 +30,31 @@
 #define FIXED_INT           BIT_ULL(3)
 #define FIXED_ADAPTIVE      BIT_ULL(32)
 
+#define STATUS_ARCH_PEBS    BIT_ULL(54)
 #define STATUS_DS_BUFFER    BIT_ULL(62)
+
+/* IA32_PMC_GPn_CFG_C and IA32_PMC_FXn_CFG_C; a record's header mirrors them */
+#define CFG_C_RELOAD        MAKE_64BIT_MASK(0, 32)
+#define CFG_C_ALLOW         BIT_ULL(35)     /* may be in others' records */
+#define CFG_C_GP_COUNTERS   BIT_ULL(36)
+#define CFG_C_FX_COUNTERS   BIT_ULL(37)
+#define CFG_C_XMMS          BIT_ULL(49)
+#define CFG_C_GPRS          BIT_ULL(61)
+#define CFG_C_AUX           BIT_ULL(62)
+#define CFG_C_PEBS          BIT_ULL(63)
+#define CFG_C_GROUPS \
+    (CFG_C_GP_COUNTERS | CFG_C_FX_COUNTERS | CFG_C_XMMS | CFG_C_GPRS | \
+     CFG_C_AUX)
+
+/* IA32_PEBS_BASE and IA32_PEBS_INDEX; offsets are in units of 16 bytes */
+FIELD(PEBS_BASE, SIZE, 0, 4)
+FIELD(PEBS_BASE, PAGE, 12, 40)
+FIELD(PEBS_INDEX, OFFSET, 4, 23)
+FIELD(PEBS_INDEX, FULL, 31, 1)
+FIELD(PEBS_INDEX, INTERRUPT, 32, 1)
+FIELD(PEBS_INDEX, THRESHOLD, 36, 23)
+
+#define PEBS_FORMAT_ARCH    15
 
 /* There is no cache model: every load hits L1 after this many cycles. */
 #define PMU_LOAD_LATENCY    50
@@ -44,6 +69,7 @@ typedef struct IntelPMUModel {
 } IntelPMUModel;
 
 #define TRUTH_LOG_SIZE      65536
+#define TRUTH_SLOTS         64
 
 /* What really happened, for tests to compare the guest's results with */
 typedef struct IntelPMUTruth {
@@ -53,6 +79,11 @@ typedef struct IntelPMUTruth {
         uint64_t written;
         uint64_t dropped;
     } counter[INTEL_PMU_MAX_COUNTERS];
+    /* An event keeps its slot on whichever counter.  Slot 0 is for the rest. */
+    struct {
+        uint32_t selector;
+        uint64_t count;         /* events, less the wiped ones */
+    } slot[TRUTH_SLOTS];
     uint64_t pmis;
     uint64_t msr_writes;
     uint64_t insns[2];          /* kernel, user */
@@ -62,6 +93,8 @@ typedef struct IntelPMUTruth {
         uint64_t status;
         uint64_t ip;
         uint64_t tsc;
+        uint64_t slots;
+        uint64_t rsi;
     } log[TRUTH_LOG_SIZE];
 } IntelPMUTruth;
 
@@ -75,11 +108,19 @@ static inline unsigned pebs_format(const IntelPMUModel *model)
     return extract64(model->capabilities, 8, 4);
 }
 
+static inline bool has_arch_pebs(const IntelPMUModel *model)
+{
+    return pebs_format(model) == PEBS_FORMAT_ARCH;
+}
+
 /* The bit of counter @i in the global control and status registers */
 static inline uint64_t pmu_global_bit(int i)
 {
     return BIT_ULL(i < INTEL_PMU_MAX_GP ? i : 32 + i - INTEL_PMU_MAX_GP);
 }
+
+#define for_each_counter(i, rest, mask) \
+    for (rest = (mask); rest && (i = ctz32(rest), true); rest &= rest - 1)
 
 /* Test a control bit that is called @gp or @fixed, by the kind of counter. */
 static inline bool pmu_control(IntelPMUState *pmu, int i,
@@ -105,5 +146,30 @@ void intel_pmu_reprogram(CPUX86State *env);
  * address of the next instruction.  Returns true if a PMI is due.
  */
 bool intel_pebs_assist(CPUX86State *env, uint32_t fired, uint64_t ip);
+
+/* intel-pebs-record.c */
+
+typedef struct PEBSRecord {
+    /* Input */
+    uint32_t fired;
+    uint64_t status;
+    uint64_t ip;                /* of the next instruction */
+    uint64_t tsc;
+    bool zero_size;
+
+    /* Output: format 4's basic, memory, register, XMM and LBR groups at most */
+    unsigned len;
+    uint64_t word[4 + 4 + 18 + 32 + 3 * 256];
+} PEBSRecord;
+
+void intel_pebs_build(PEBSRecord *rec, CPUX86State *env);
+
+/* intel-pmu-truth.c */
+
+unsigned intel_pmu_truth_slot(IntelPMUTruth *truth, uint32_t selector);
+/* Leaves its results alone unless @leaf is one of the ground truth's. */
+void intel_pmu_truth_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
+                           uint32_t *eax, uint32_t *ebx,
+                           uint32_t *ecx, uint32_t *edx);
 
 #endif

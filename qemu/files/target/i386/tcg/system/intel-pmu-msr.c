@@ -17,10 +17,15 @@
 #define MSR_GLOBAL_INUSE            0x392
 #define MSR_PEBS_ENABLE             0x3f1
 #define MSR_PEBS_DATA_CFG           0x3f2
+#define MSR_PEBS_BASE               0x3f4
+#define MSR_PEBS_INDEX              0x3f5
 #define MSR_PEBS_LD_LAT             0x3f6
 #define MSR_PEBS_FRONTEND           0x3f7
 #define MSR_A_PMC0                  0x4c1
 #define MSR_DS_AREA                 0x600
+/* From version 6 on, each counter has four: CTR, CFG_A, CFG_B and CFG_C. */
+#define MSR_V6_GP0                  0x1900
+#define MSR_V6_FX0                  0x1980
 
 #define RDPMC_FIXED                 BIT(30)
 
@@ -65,6 +70,33 @@ static uint64_t in_use(IntelPMUState *pmu)
     return val;
 }
 
+static Register find_register(CPUX86State *env, uint32_t msr);
+
+static Register find_v6_register(CPUX86State *env, uint32_t msr)
+{
+    const IntelPMUModel *model = pmu_config(env)->model;
+    bool fixed = msr >= MSR_V6_FX0;
+    unsigned i = (msr - (fixed ? MSR_V6_FX0 : MSR_V6_GP0)) / 4;
+
+    if (model->version < 6 || i >= (fixed ? model->nr_fixed : model->nr_gp)) {
+        return (Register) { REG_ABSENT };
+    }
+    switch (msr % 4) {
+    case 0:
+        return find_register(env,
+                             i + (fixed ? MSR_CORE_PERF_FIXED_CTR0
+                                        : MSR_A_PMC0));
+    case 1:
+        return only_if(!fixed, find_register(env, MSR_P6_EVNTSEL0 + i));
+    case 3:
+        i += fixed ? INTEL_PMU_MAX_GP : 0;
+        return plain(&env->intel_pmu.counter[i].cfg_c,
+                     CFG_C_RELOAD | CFG_C_ALLOW | CFG_C_GROUPS | CFG_C_PEBS);
+    default:
+        return (Register) { REG_ABSENT };
+    }
+}
+
 static Register find_register(CPUX86State *env, uint32_t msr)
 {
     const IntelPMUModel *model = pmu_config(env)->model;
@@ -72,7 +104,9 @@ static Register find_register(CPUX86State *env, uint32_t msr)
     uint64_t counters = gp | MAKE_64BIT_MASK(32, model->nr_fixed);
     uint64_t status = counters | MAKE_64BIT_MASK(54, 10);
     uint64_t fixed_ctrl = MAKE_64BIT_MASK(0, 4 * model->nr_fixed);
-    bool adaptive = pebs_format(model) >= 4;
+    uint64_t precise_store = pebs_format(model) == 1 ? BIT_ULL(63) : 0;
+    bool arch = has_arch_pebs(model);
+    bool adaptive = pebs_format(model) >= 4 && !arch;
     IntelPMUState *pmu = &env->intel_pmu;
     unsigned i;
 
@@ -117,7 +151,19 @@ static Register find_register(CPUX86State *env, uint32_t msr)
     case MSR_IA32_PERF_CAPABILITIES:
         return (Register) { REG_READ_ONLY, .constant = model->capabilities };
     case MSR_PEBS_ENABLE:
-        return plain(&pmu->pebs_enable, adaptive ? counters : gp | gp << 32);
+        return only_if(!arch, plain(&pmu->pebs_enable, adaptive ? counters :
+                                    gp | gp << 32 | precise_store));
+    case MSR_PEBS_BASE:
+        return only_if(arch, plain(&pmu->pebs_base, R_PEBS_BASE_SIZE_MASK |
+                                                    R_PEBS_BASE_PAGE_MASK));
+    case MSR_PEBS_INDEX:
+        return only_if(arch, plain(&pmu->pebs_index,
+                                   R_PEBS_INDEX_OFFSET_MASK |
+                                   R_PEBS_INDEX_FULL_MASK |
+                                   R_PEBS_INDEX_INTERRUPT_MASK |
+                                   R_PEBS_INDEX_THRESHOLD_MASK));
+    case MSR_V6_GP0 ... MSR_V6_FX0 + 4 * INTEL_PMU_MAX_FIXED - 1:
+        return find_v6_register(env, msr);
     case MSR_PEBS_DATA_CFG:
         return only_if(adaptive, plain(&pmu->pebs_data_cfg, 0xff00000f));
     case MSR_PEBS_LD_LAT:
@@ -177,6 +223,12 @@ bool intel_pmu_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val,
         *reg.field = val;
         break;
     case REG_STATUS_RESET:
+        for (int i = 0; i < INTEL_PMU_MAX_COUNTERS; i++) {
+            if (pmu_config(env)->pebs_ack_disarms &&
+                (val & pmu_global_bit(i))) {
+                pmu->counter[i].armed = false;
+            }
+        }
         pmu->global_status &= ~val;
         break;
     case REG_STATUS_SET:

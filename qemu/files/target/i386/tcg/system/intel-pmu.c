@@ -16,9 +16,6 @@
 /* An event that is not modelled happens once in this many cycles. */
 #define UNMODELLED_DIVISOR  100
 
-#define for_each_counter(i, rest, mask) \
-    for (rest = (mask); rest && (i = ctz32(rest), true); rest &= rest - 1)
-
 /* Returns INTEL_PMU_NR_SOURCES for an event that is not modelled. */
 static IntelPMUSource gp_source(uint64_t evtsel)
 {
@@ -81,8 +78,32 @@ static bool decode_counter(IntelPMUState *pmu, int i)
     return c->evtsel & EVTSEL_EN;
 }
 
+/* A fixed counter goes by the encoding that a general one has for its event. */
+static void find_slot(CPUX86State *env, int i)
+{
+    static const uint16_t fixed_events[INTEL_PMU_MAX_FIXED] = {
+        0x00c0, 0x003c, 0x013c, 0x01a4
+    };
+    IntelPMUState *pmu = &env->intel_pmu;
+    IntelPMUCounter *c = &pmu->counter[i];
+    uint32_t selector = c->evtsel & ~(EVTSEL_INT | EVTSEL_EN);
+
+    if (i >= INTEL_PMU_MAX_GP) {
+        selector = fixed_events[i - INTEL_PMU_MAX_GP] |
+                   pmu_control(pmu, i, 0, FIXED_USR) * EVTSEL_USR |
+                   pmu_control(pmu, i, 0, FIXED_OS) * EVTSEL_OS;
+    }
+    if (selector != c->selector && (selector & (EVTSEL_USR | EVTSEL_OS))) {
+        c->selector = selector;
+        c->slot = intel_pmu_truth_slot(pmu_config(env)->truth, selector);
+    }
+}
+
 static bool pebs_enabled(CPUX86State *env, int i)
 {
+    if (has_arch_pebs(pmu_config(env)->model)) {
+        return env->intel_pmu.counter[i].cfg_c & CFG_C_PEBS;
+    }
     /* Before format 4, the bits above 31 are about load latency. */
     if (i >= INTEL_PMU_MAX_GP && pebs_format(pmu_config(env)->model) < 4) {
         return false;
@@ -170,6 +191,7 @@ static uint32_t fold_lanes(CPUX86State *env)
             continue;
         }
         truth->counter[i].events += events;
+        truth->slot[c->slot].count += events;
         c->value += events;
 
         if (c->value > PMU_COUNTER_MASK) {
@@ -206,6 +228,7 @@ void intel_pmu_reprogram(CPUX86State *env)
         if ((pmu->global_ctrl & pmu_global_bit(i)) && decode_counter(pmu, i)) {
             pmu->running[0] |= pmu_control(pmu, i, EVTSEL_OS, FIXED_OS) << i;
             pmu->running[1] |= pmu_control(pmu, i, EVTSEL_USR, FIXED_USR) << i;
+            find_slot(env, i);
         }
     }
 

@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Several precise events at once: whose each record is, and what each counts. */
+#define _GNU_SOURCE
+
+#include "kselftest_harness.h"
+#include "sample_rate.h"
+
+#define PERIOD		10000
+#define BRANCHES	3000000
+#define NEVER		1000000000
+
+#define EXPECT_NEAR(got, want, percent)	EXPECT_LE(distance(got, want), (want) * (percent) / 100)
+
+struct sampler {
+	struct perf_event_attr attr;
+	struct event event;
+	struct totals totals;
+};
+
+FIXTURE(pebs_demux) {
+	struct rate_limit saved;
+	struct sampler a, b;
+};
+
+/* Both sample user branches in large PEBS, with the loop counter of branches(). */
+FIXTURE_SETUP(pebs_demux)
+{
+	const char *missing = pebs_setup_rate(&self->saved);
+
+	if (missing)
+		SKIP(return, "%s", missing);
+	self->a.attr = period_attr(PERIOD);
+	self->a.attr.sample_type |= PERF_SAMPLE_REGS_INTR;
+	self->a.attr.sample_regs_intr = 1 << REG_SI;
+	self->b.attr = self->a.attr;
+}
+
+FIXTURE_TEARDOWN_PARENT(pebs_demux)
+{
+	restore_rate_limit(&self->saved);
+}
+
+static void start(struct sampler *s)
+{
+	s->event = event_open(&s->attr, false);
+	event_enable(&s->event);
+}
+
+/* As a group, so that both start at the same instruction. */
+static void start_together(struct sampler *a, struct sampler *b)
+{
+	b->attr.disabled = 0;
+	a->event = event_open(&a->attr, false);
+	b->event = event_map(open_watched(&b->attr, a->event.fd), RING_PAGES);
+	event_enable(&a->event);
+}
+
+static void finish(struct sampler *s)
+{
+	event_disable(&s->event);
+	event_collect(&s->event, &s->attr, &s->totals);
+}
+
+static uint64_t accounted(const struct sampler *s)
+{
+	return s->totals.samples + s->totals.lost_samples;
+}
+
+static bool next_sample(struct sampler *s, struct sample *sample)
+{
+	while (event_next(&s->event, s->attr.sample_type, sample)) {
+		if (sample->header.type == PERF_RECORD_SAMPLE)
+			return true;
+	}
+	return false;
+}
+
+/* Auto-reload with an interrupt for each record, which lacks this register. */
+static void interrupt_each_record(struct perf_event_attr *attr)
+{
+	attr->sample_regs_intr |= 1 << REG_CS;
+}
+
+/* An event with records waiting moves, and another gets its counter. */
+TEST_F(pebs_demux, counter_taken)
+{
+	struct perf_event_attr filler_attr = period_attr(0);
+	int filler;
+
+	filler_attr.precise_ip = 0;
+	filler_attr.disabled = 0;
+	filler_attr.pinned = 1;
+	filler = open_watched(&filler_attr, -1);
+	self->a.attr.pinned = 1;
+	self->b.attr.sample_period = NEVER;
+	self->b.attr.wakeup_events = 1;
+	self->b.event = event_open(&self->b.attr, false);
+
+	start(&self->a);
+	ASSERT_EQ(ioctl(filler, PERF_EVENT_IOC_DISABLE, 0), 0);
+	branches(0, 101 * PERIOD + PERIOD / 2);
+	event_enable(&self->b.event);
+	branches(0, PERIOD);
+	finish(&self->b);
+	finish(&self->a);
+
+	EXPECT_EQ(self->b.totals.samples, 0);
+	EXPECT_LE(distance(self->a.totals.samples, 102), 1);
+	EXPECT_NEAR(event_count(&self->a.event), 102 * PERIOD + PERIOD / 2, 1);
+}
+
+TEST_F(pebs_demux, read_empty_buffer)
+{
+	self->a.attr.sample_period = NEVER;
+	start(&self->a);
+	branches(0, BRANCHES);
+	EXPECT_NEAR(event_count(&self->a.event), BRANCHES, 1);
+}
+
+TEST_F(pebs_demux, in_order)
+{
+	uint64_t left = BRANCHES, samples = 0, unordered = 0;
+	struct sample s;
+
+	self->b.attr.sample_period = 27011;
+	self->b.attr.disabled = 0;
+	self->a.event = event_open(&self->a.attr, false);
+	ASSERT_EQ(ioctl(open_watched(&self->b.attr, self->a.event.fd),
+			PERF_EVENT_IOC_SET_OUTPUT, self->a.event.fd), 0);
+	event_enable(&self->a.event);
+	branches(0, BRANCHES);
+	event_disable(&self->a.event);
+
+	while (next_sample(&self->a, &s)) {
+		samples++;
+		if (s.reg > left)
+			unordered++;
+		else
+			left = s.reg;
+	}
+	EXPECT_NEAR(samples, BRANCHES / PERIOD + BRANCHES / 27011, 2);
+	EXPECT_EQ(unordered, 0);
+}
+
+/* Before format 3, every record is a collision. */
+TEST_F(pebs_demux, equal_periods)
+{
+	start_together(&self->a, &self->b);
+	branches(0, 20000000);
+	finish(&self->a);
+	finish(&self->b);
+
+	EXPECT_NEAR(event_count(&self->a.event), 20000000, 1);
+	EXPECT_NEAR(event_count(&self->b.event), 20000000, 1);
+	EXPECT_NEAR(accounted(&self->a), 20000000 / PERIOD, 1);
+	EXPECT_NEAR(accounted(&self->b), 20000000 / PERIOD, 1);
+}
+
+/* Every third record of an event without auto-reload collides. */
+TEST_F(pebs_demux, one_collision)
+{
+	self->a.attr.sample_period = 5 * PERIOD;
+	self->a.attr.wakeup_events = INT32_MAX;
+	/* A period spans one more event, the one that writes the record. */
+	self->b.attr.sample_period = 3 * (5 * PERIOD + 1) - 1;
+	start_together(&self->a, &self->b);
+	branches(0, 300 * 5 * PERIOD);
+	finish(&self->a);
+
+	EXPECT_NEAR(accounted(&self->a), 300, 1);
+	EXPECT_GE(self->a.totals.samples, 150);
+}
+
+TEST_F(pebs_demux, lockstep)
+{
+	struct sample first[2];
+
+	self->a.attr.freq = 1;
+	self->a.attr.sample_freq = 4000;
+	self->b.attr = self->a.attr;
+	start_together(&self->a, &self->b);
+	branches(0, 100000000);
+	event_disable(&self->a.event);
+
+	/* However their first periods differ, they began at the same branch. */
+	ASSERT_TRUE(next_sample(&self->a, &first[0]));
+	ASSERT_TRUE(next_sample(&self->b, &first[1]));
+	if (on_model()) {
+		EXPECT_LE(distance(first[0].reg + first[0].period,
+				   first[1].reg + first[1].period), 1);
+	}
+
+	for (struct sampler *s = &self->a; s <= &self->b; s++) {
+		finish(s);
+		EXPECT_GE(s->totals.samples, 10 * s->totals.lost_samples + 20);
+		EXPECT_NEAR(s->totals.periods, event_count(&s->event), 10);
+	}
+}
+
+/* The interrupts of a plain event find a precise one armed now and then. */
+TEST_F(pebs_demux, armed_at_interrupt)
+{
+	struct sampler plain = { .attr = period_attr(50021) };
+
+	plain.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	plain.attr.precise_ip = 0;
+	self->a.attr.sample_period = 200;
+	self->a.attr.wakeup_events = INT32_MAX;
+	self->b.attr.sample_period = NEVER;
+	start(&plain);
+	start(&self->b);
+	start(&self->a);
+	sparse_branches(0, 3000 * 201);
+	finish(&self->a);
+
+	EXPECT_NEAR(accounted(&self->a), event_count(&self->a.event) / 200, 2);
+	EXPECT_GE(self->a.totals.samples, 1000);
+}
+
+/* The user event often wraps at a system call, and is armed all through it. */
+TEST_F(pebs_demux, user_and_kernel)
+{
+	uint64_t first = model_records(), collisions = 0, lost;
+
+	self->a.attr.sample_period = 36;
+	self->b.attr.sample_period = 211;
+	self->b.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	self->b.attr.exclude_kernel = 0;
+	self->b.attr.exclude_user = 1;
+	start_together(&self->a, &self->b);
+	for (int i = 0; i < 20000; i++)
+		getppid();
+	finish(&self->a);
+	finish(&self->b);
+
+	lost = self->b.totals.lost_samples;
+	EXPECT_GE(self->b.totals.samples, 1000);
+	if (!on_model()) {
+		EXPECT_LE(lost, self->b.totals.samples / 100);
+		return;
+	}
+
+	for (uint64_t n = first; n < model_records(); n++)
+		collisions += __builtin_popcount(model_record(n).status) > 1;
+	TH_LOG("%d records with both bits, %d lost", (int)collisions, (int)lost);
+	EXPECT_GE(collisions, pebs_status_is_exact() ? 0 : 100);
+	EXPECT_LE(lost, collisions / 10);
+}
+
+/* One event's last record throttles it, with the other's still to be sorted. */
+TEST_F(pebs_demux, throttle_in_drain)
+{
+	uint64_t branch = (uintptr_t)sparse_branches, samples = 0, strays = 0;
+	struct sample s;
+
+	/* Past the no-ops and the decrement, or where the branch leads. */
+	if (has_eventing_ip())
+		branch += 198 + 3;
+
+	self->a.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	self->a.attr.sample_period = 1009;
+	self->b.attr.sample_period = 40;
+	start(&self->a);
+	start(&self->b);
+	set_rate_limit(1, 0);
+	sparse_branches(0, 200000);
+	event_disable(&self->b.event);
+
+	while (next_sample(&self->b, &s)) {
+		if (s.ip - (uintptr_t)sparse_branches > 198 + 3)
+			continue;
+		samples++;
+		strays += s.ip != branch;
+	}
+	EXPECT_GE(samples, 50);
+	EXPECT_EQ(strays, 0);
+}
+
+/* A read counts events after the wrap, which the reload then wipes. */
+TEST_F(pebs_demux, read_while_armed)
+{
+	self->a.attr.sample_period = 503;
+	self->b.attr.sample_period = 503;
+	self->b.attr.wakeup_events = INT32_MAX;
+
+	for (struct sampler *s = &self->a; s <= &self->b; s++) {
+		uint64_t count = 0, jumps = 0;
+
+		start(s);
+		for (int i = 0; i < 20000; i++) {
+			uint64_t before = count;
+
+			branches(0, 1 + i % 7);
+			count = event_count(&s->event);
+			jumps += count - before > 1000;
+		}
+		finish(s);
+		EXPECT_EQ(jumps, 0);
+		EXPECT_GE(s->totals.samples, 100);
+	}
+}
+
+/* The event stops between a record and its interrupt. */
+TEST_F(pebs_demux, stop_before_interrupt)
+{
+	struct model_truth before = model_read();
+	uint64_t count, records;
+
+	self->a.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	self->a.attr.exclude_kernel = 0;
+	self->a.attr.sample_period = 10007;
+	interrupt_each_record(&self->a.attr);
+	start(&self->a);
+	for (int i = 0; i < 1000000 && self->a.totals.samples < 1000; i++) {
+		event_enable(&self->a.event);
+		branches(0, 1 + i % 101);
+		finish(&self->a);
+	}
+
+	EXPECT_GE(self->a.totals.samples, 1000);
+	EXPECT_NEAR(self->a.totals.periods, event_count(&self->a.event), 5);
+	if (on_model()) {
+		model_pebs_since(&before, &count, &records);
+		EXPECT_EQ(self->a.totals.samples, records);
+		EXPECT_EQ(event_count(&self->a.event), count);
+	}
+}
+
+/* A sample has its group's counts. Newer CPUs put them in the record. */
+TEST_F(pebs_demux, group_counts)
+{
+	struct sample s, last = {};
+	uint64_t samples = 0;
+
+	self->a.attr = period_attr(10 * PERIOD);
+	self->a.attr.sample_type |= PERF_SAMPLE_READ;
+	self->a.attr.read_format = PERF_FORMAT_GROUP;
+	self->b.attr = period_attr(0);
+	self->b.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	self->b.attr.precise_ip = 0;
+	start_together(&self->a, &self->b);
+	branches(0, BRANCHES + PERIOD);
+	event_disable(&self->a.event);
+
+	for (; next_sample(&self->a, &s); last = s, samples++) {
+		EXPECT_NEAR(s.group[1] - last.group[1], 10 * PERIOD, 2);
+		EXPECT_NEAR(s.group[2] - last.group[2], 20 * PERIOD, 2);
+	}
+	EXPECT_EQ(samples, BRANCHES / PERIOD / 10);
+}
+
+TEST_HARNESS_MAIN
