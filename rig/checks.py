@@ -143,6 +143,12 @@ def compiles() -> Iterator[Outcome]:
     yield expect("tools/warnings", not new, "\n".join(new))
 
 
+def one_pass() -> Iterator[Outcome]:
+    """The variant that only `make bench` builds keeps up with the series."""
+    yield succeeds("", ["git", "apply", "--check", RIG / "one-pass.patch"],
+                   LINUX.tree)
+
+
 def lint() -> Iterator[Outcome]:
     yield succeeds("flake8", ["flake8", "rig"])
     yield succeeds("mypy", ["mypy", "--strict", "--cache-dir", BUILD / "mypy",
@@ -184,4 +190,5 @@ def jobs() -> Iterator[Job]:
         yield Job(f"check/checkpatch/{project.name}",
                   now(partial(messages, project)))
     yield Job("check/git-am", now(git_am))
+    yield Job("check/one-pass", now(one_pass))
     yield Job("check/compile", now(compiles))

@@ -10,6 +10,7 @@ CPUS = ("ivybridge", "haswell", "skylake", "icelake", "clearwaterforest")
 KERNELS = ("stock", "one-pass", "patched")
 LABELS = {
     "one.1": "1 record",
+    "address.1": "1 record with a data address",
     "one.10": "10 records of 1 event",
     "one.full": "full buffer of 1 event",
     "four.10": "10 records of 4 events",

@@ -58,6 +58,15 @@ static void empty_rings(struct crowd *crowd)
 		crowd->events[i].page->data_tail = crowd->events[i].page->data_head;
 }
 
+static bool rings_are_empty(struct crowd *crowd)
+{
+	for (int i = 0; i < crowd->nr; i++) {
+		if (crowd->events[i].page->data_tail != crowd->events[i].page->data_head)
+			return false;
+	}
+	return true;
+}
+
 static uint64_t read_cost(struct crowd *crowd)
 {
 	uint64_t before = kernel_insns();
@@ -87,11 +96,13 @@ static double drain_cost(struct crowd *crowd, uint64_t records)
 		uint64_t first, second, start;
 
 		MUST(rounds < 100 * TRIES ? 0 : -1);
-		empty_rings(crowd);
 		read_cost(crowd);
+		empty_rings(crowd);
 		start = model_records();
 		while (model_records() < start + records)
 			branches(0, 10);
+		if (!rings_are_empty(crowd))
+			continue;
 		first = read_cost(crowd);
 		second = read_cost(crowd);
 		if (model_records() != start + records)
@@ -111,6 +122,18 @@ static void batches(const char *name, int nr)
 		printf("%s.1 %f\n", name, drain_cost(&crowd, 1));
 	printf("%s.10 %f\n", name, drain_cost(&crowd, 10));
 	printf("%s.full %f\n", name, drain_cost(&crowd, capacity(&crowd)));
+	disperse(&crowd);
+}
+
+/* From format 4 on, its records have a group beside the basic one. */
+static void with_address(void)
+{
+	struct perf_event_attr attr = period_attr(PERIOD);
+	struct crowd crowd;
+
+	attr.sample_type |= PERF_SAMPLE_ADDR;
+	crowd = gather(1, attr);
+	printf("address.1 %f\n", drain_cost(&crowd, 1));
 	disperse(&crowd);
 }
 
@@ -140,7 +163,7 @@ static void interrupts(const char *name, int nr)
  */
 static void misleading(void)
 {
-	struct perf_event_attr attr[] = { period_attr(10), period_attr(12), period_attr(20011) };
+	struct perf_event_attr attr[] = { period_attr(33), period_attr(37), period_attr(20011) };
 	uint64_t first = model_records(), wrong = 0, end;
 	struct crowd crowd = { ARRAY_SIZE(attr) };
 
@@ -151,7 +174,7 @@ static void misleading(void)
 		crowd.events[i] = event_open(&attr[i], false);
 		event_enable(&crowd.events[i]);
 	}
-	sparse_branches(0, 200000);
+	sparse_branches(0, 600000);
 	disperse(&crowd);
 
 	end = model_records();
@@ -173,9 +196,12 @@ int main(void)
 		return 1;
 	}
 
+	/* A context switch would drain the buffer. */
+	MUST(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { .sched_priority = 1 }));
 	batches("one", 1);
 	batches("four", 4);
 	batches("all", cpuid_leaf(0xa, 0).eax >> 8 & 0xff);
+	with_address();
 	interrupts("one", 1);
 	interrupts("four", 4);
 	misleading();

@@ -17,6 +17,9 @@
 #define PEBS_MAX_COUNTERS	(INTEL_PMC_IDX_FIXED + MAX_FIXED_PEBS_EVENTS)
 #define PEBS_STATUS_FLAGS	GENMASK_ULL(63, PEBS_MAX_COUNTERS)
 
+/* In struct arch_pebs_header: another fragment, or a group but the basic one. */
+#define ARCH_PEBS_HAS_MORE	GENMASK_ULL(62, 31)
+
 /* Where the instruction ran that caused a record. */
 enum pebs_origin {
 	PEBS_FROM_USER,
@@ -31,7 +34,7 @@ struct pebs_snapshot {
 	u64	enabled;
 	/* From format 3 on, a status names the record's counters and no other. */
 	bool	exact;
-	/* Before that, with several enabled: those that count at an origin. */
+	/* Before that: the enabled ones that count at each origin. */
 	u64	counting[PEBS_FROM_EITHER];
 };
 
@@ -109,19 +112,25 @@ static inline bool arch_pebs_record_continued(const struct arch_pebs_header *hea
 /* A record starts with the basic group. Any other fragment is taken alone. */
 static inline unsigned int arch_pebs_size(const void *at, size_t room)
 {
-	const struct arch_pebs_header *first = at, *header;
-	unsigned int size = 0;
+	const struct arch_pebs_header *header = at;
+	size_t least = sizeof(*header), size;
 
-	do {
+	if (room < least)
+		return 0;
+
+	size = header->size;
+	if (!header->basic)
+		return size >= least && size <= room ? size : 0;
+
+	if (size < least + sizeof(struct arch_pebs_basic) || size > room)
+		return 0;
+
+	while (unlikely(arch_pebs_record_continued(header))) {
 		header = at + size;
-		if (room - size < sizeof(*header) || header->size < sizeof(*header) ||
-		    header->size > room - size)
+		if (room - size < least || header->size < least || header->size > room - size)
 			return 0;
 		size += header->size;
-	} while (first->basic && arch_pebs_record_continued(header));
-
-	if (first->basic && first->size < sizeof(*first) + sizeof(struct arch_pebs_basic))
-		return 0;
+	}
 
 	return size;
 }

@@ -57,24 +57,34 @@ struct sample {
 	};
 };
 
-/* Returns -1 if there is no such file. */
-static inline long read_number(const char *path)
+static inline int open_in_group(struct perf_event_attr *attr, pid_t pid, int cpu, int leader)
 {
-	FILE *file = fopen(path, "r");
-	long value = -1;
+	return syscall(__NR_perf_event_open, attr, pid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
+}
 
-	if (file) {
-		if (fscanf(file, "%ld", &value) != 1)
-			value = -1;
-		fclose(file);
-	}
-	return value;
+static inline int sys_perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu)
+{
+	return open_in_group(attr, pid, cpu, -1);
 }
 
 /* On format 1 without LBRs, a sample has the address of the next instruction. */
 static inline bool has_eventing_ip(void)
 {
-	return read_number("/sys/bus/event_source/devices/cpu/caps/max_precise") > 1;
+	static int precise_ip;
+
+	if (!precise_ip) {
+		struct perf_event_attr attr = {
+			.size		= sizeof(attr),
+			.config		= PERF_COUNT_HW_BRANCH_INSTRUCTIONS,
+			.sample_period	= 1000000,
+			.precise_ip	= 2,
+			.disabled	= 1,
+			.exclude_kernel	= 1,
+		};
+
+		precise_ip = close(sys_perf_event_open(&attr, 0, -1)) ? 1 : 2;
+	}
+	return precise_ip == 2;
 }
 
 /* Precise user-space branches, disabled. The caller sets the period. */
@@ -116,16 +126,6 @@ static inline void sample_owner(struct perf_event_attr *attr)
 {
 	attr->sample_type |= PERF_SAMPLE_REGS_INTR;
 	attr->sample_regs_intr = 1 << REG_DI;
-}
-
-static inline int open_in_group(struct perf_event_attr *attr, pid_t pid, int cpu, int leader)
-{
-	return syscall(__NR_perf_event_open, attr, pid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
-}
-
-static inline int sys_perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu)
-{
-	return open_in_group(attr, pid, cpu, -1);
 }
 
 /* Stay on this CPU. Returns why PEBS cannot be tested on it, or NULL. */

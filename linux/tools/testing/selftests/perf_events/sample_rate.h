@@ -15,6 +15,16 @@ struct rate_limit {
 	long rate, percent;
 };
 
+static inline long read_number(const char *path)
+{
+	int fd = MUST(open(path, O_RDONLY));
+	char text[32] = {};
+
+	MUST(read(fd, text, sizeof(text) - 1));
+	close(fd);
+	return atol(text);
+}
+
 static inline void write_number(const char *path, long value)
 {
 	int fd = MUST(open(path, O_WRONLY));
