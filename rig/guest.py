@@ -87,10 +87,11 @@ class Result:
     stderr: str
     console: str
 
-    def trouble(self) -> str:
+    def trouble(self, tolerated: str = "") -> str:
         """The first line of the kernel's log that should not be there."""
-        found = KERNEL_TROUBLE.search(self.console)
-        return found[0].strip() if found else ""
+        return next((found[0].strip() for found
+                     in KERNEL_TROUBLE.finditer(self.console)
+                     if found[1] != tolerated), "")
 
 
 def make_initramfs(guest: Guest, command: str | None, scratch: Path) -> Path:

@@ -30,6 +30,9 @@ MACHINES = {
 }
 # `make test` leaves the other machines with habits to `make test-all`.
 USUAL_HABITS = ("haswell+*", "icelake+disarm", "clearwaterforest+late")
+# Before Haswell, Linux unmasks the PMI before it handles one. A second, very
+# late PMI then finds nothing left to do, on stock as on patched.
+TOLERATED = {"ivybridge+late": "NMI received for unknown reason"}
 DEBUG_MACHINES = ("haswell", "skylake", "icelake", "clearwaterforest", "rough")
 MODEL_OPTIONS = ["", "pmi-skid=7", "pebs-delay=30", "pebs-zero-status=3",
                  "pebs-reload-bystanders=on", "pebs-ack-disarms=on",
@@ -111,8 +114,9 @@ def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
                            f"{machine}-{kernel}-{program}", guest.TIMEOUT)
         yield from judge(parse_tap(result.stdout), rows, kernel == "stock",
                          not alone)
-        if result.trouble():
-            yield Outcome("kernel-log", result.trouble())
+        trouble = result.trouble(TOLERATED.get(machine, ""))
+        if trouble:
+            yield Outcome("kernel-log", trouble)
 
     return run
 

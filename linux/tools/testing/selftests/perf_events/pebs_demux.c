@@ -8,6 +8,7 @@
 #define PERIOD		10000
 #define BRANCHES	3000000
 #define NEVER		1000000000
+#define ANYWHERE	UINT64_MAX
 
 #define EXPECT_NEAR(got, want, percent)	EXPECT_LE(distance(got, want), (want) * (percent) / 100)
 
@@ -221,10 +222,71 @@ TEST_F(pebs_demux, armed_at_interrupt)
 	EXPECT_GE(self->a.totals.samples, 1000);
 }
 
+/* How many of the model's records have from @least to @most bits, up to address @top. */
+static uint64_t records_with_bits(uint64_t first, int least, int most, uint64_t top)
+{
+	uint64_t end = on_model() && !pebs_status_is_exact() ? model_records() : 0, found = 0;
+
+	for (uint64_t n = first; n < end; n++) {
+		struct model_record r = model_record(n);
+		int bits = __builtin_popcount(r.status & 0xff);
+
+		found += bits >= least && bits <= most && r.ip <= top;
+	}
+	return found;
+}
+
+/* Each round makes one store, and then takes @n branches. */
+static void store_and_wait(long *where, uint64_t rounds, uint64_t n)
+{
+#ifdef __x86_64__
+	asm volatile("1:	mov %[rounds], %[where]\n"
+		     "	mov %[n], %%rsi\n"
+		     "2:	dec %%rsi\n"
+		     "	jnz 2b\n"
+		     "	dec %[rounds]\n"
+		     "	jnz 1b"
+		     : [where] "=m" (*where), [rounds] "+&r" (rounds) : [n] "r" (n) : "rsi", "cc");
+#endif
+}
+
+/* A rare event is armed for fifty of the other's records at a time. */
+TEST_F(pebs_demux, long_armed)
+{
+	long where;
+
+	self->a.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	self->a.attr.sample_period = 20011;
+	self->b.attr.type = PERF_TYPE_RAW;
+	self->b.attr.config = 0x82d0;	/* stores */
+	self->b.attr.sample_period = 40;
+
+	for (int large = 0; large < 2; large++) {
+		uint64_t first = model_records();
+
+		self->a.attr.wakeup_events = large ? 0 : INT32_MAX;
+		self->a.totals = (struct totals) {};
+		start_together(&self->a, &self->b);
+		store_and_wait(&where, 100, 500000);
+		finish(&self->a);
+
+		/* The calls around the loop store too. */
+		EXPECT_LE(event_count(&self->b.event), 100 + 3 * 40);
+		EXPECT_NEAR(accounted(&self->a), 100 * 1000000 / 20011, 7);
+		/* A record with no bit is lost whoever is armed. */
+		if (!large) {
+			EXPECT_LE(self->a.totals.lost_samples,
+				  10 + records_with_bits(first, 0, 0, ANYWHERE));
+		}
+		event_close(&self->b.event);
+		event_close(&self->a.event);
+	}
+}
+
 /* The user event often wraps at a system call, and is armed all through it. */
 TEST_F(pebs_demux, user_and_kernel)
 {
-	uint64_t first = model_records(), collisions = 0, blank = 0, lost;
+	uint64_t first = model_records(), collisions, hopeless, lost;
 
 	self->a.attr.sample_period = 36;
 	self->b.attr.sample_period = 211;
@@ -244,15 +306,14 @@ TEST_F(pebs_demux, user_and_kernel)
 		return;
 	}
 
-	for (uint64_t n = first; n < model_records(); n++) {
-		int bits = __builtin_popcount(model_record(n).status & 0xff);
-
-		collisions += bits > 1;
-		blank += !bits;
-	}
+	collisions = records_with_bits(first, 2, 8, ANYWHERE);
+	hopeless = records_with_bits(first, 0, 0, ANYWHERE);
+	/* On format 1, a user address may follow the kernel's last instruction. */
+	if (!has_eventing_ip())
+		hopeless += records_with_bits(first, 2, 8, INT64_MAX);
 	TH_LOG("%d records with both bits, %d lost", (int)collisions, (int)lost);
 	EXPECT_GE(collisions, pebs_status_is_exact() ? 0 : 100);
-	EXPECT_LE(lost, collisions / 10 + (pebs_status_is_exact() ? 0 : blank));
+	EXPECT_LE(lost, collisions / 10 + hopeless);
 }
 
 /* One event's last record throttles it, with the other's still to be sorted. */

@@ -295,6 +295,9 @@ TEST_F(pebs_large, late_interrupt)
 
 	event_collect(&event, &self->attr, &self->totals);
 	EXPECT_GE(self->totals.samples, 4000);
+	/* A read has no call chain to give, and reports the sample lost. */
+	self->totals.samples += self->totals.lost_samples;
+	self->totals.periods += self->totals.lost_samples * self->attr.sample_period;
 	EXPECT_LE(distance(self->totals.periods, event_count(&event)),
 		  on_model() ? self->attr.sample_period : self->totals.periods / 100);
 	if (on_model()) {

@@ -202,7 +202,7 @@ static void check_samples(struct __test_metadata *_metadata, struct game *g)
 		if (strays)
 			continue;
 
-		while (at < end && !(r.slots >> p->slot & 1 && r.si == s.reg &&
+		while (at < end && !(r.slots >> p->slot & 1 && (r.si == s.reg || !s.abi) &&
 				     (r.ip == s.ip || !eventing_ip)))
 			r = model_record(++at);
 		if (at == end) {
