@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import bench, builds, debian, demo, drain, guest, suite, trees
+from . import bench, builds, debian, demo, drain, guest, plot, suite, trees
 from .paths import BUILD, CACHE, ROOT
 from .proc import RigError, disk_full, exclusive, say
 from .projects import LINUX, QEMU
@@ -144,7 +144,9 @@ def run_bench() -> None:
         ordering = bench.prepare_ordering("stock+stock", "patched+stock",
                                           "patched+patched")
         speed = bench.prepare_speed()
+        rates = plot.prepare()
     print(bench.ordering_table(ordering()), end="\n\n", flush=True)
+    print(rates(), end="\n\n", flush=True)
     print(speed())
 
 
@@ -156,7 +158,7 @@ def test(everything: bool = False) -> None:
 
 
 def test_all() -> None:
-    """the same, and the selftests on a kernel with lockdep and KASAN"""
+    """the same, on more machines and on debug, RT and NO_HZ_FULL kernels"""
     test(everything=True)
 
 

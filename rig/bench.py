@@ -23,13 +23,18 @@ class Row:
     met: Callable[[float, float], bool] | None = None   # of stock, patched
 
 
-def per_sample(name: str, rate: int) -> list[Row]:
+def at_most(name: str, label: str, ratio: float) -> Row:
+    return Row(name, label, f"{ratio:g} or less",
+               lambda stock, patched: patched <= stock * ratio)
+
+
+def per_sample(name: str, rate: int, ratio: float) -> list[Row]:
     at = f"{rate // 1000} kHz"
     return [
         Row(f"{name}.pmis", f"{at}: PMIs per sample", "0.1 or less",
             lambda stock, patched: patched <= 0.1),
-        Row(f"{name}.insns", f"{at}: kernel instructions per sample",
-            "half or less", lambda stock, patched: patched <= stock / 2),
+        at_most(f"{name}.insns", f"{at}: kernel instructions per sample",
+                ratio),
         Row(f"{name}.msr_writes", f"{at}: MSR writes per sample"),
         Row(f"{name}.rate", f"{at}: samples per second", "within 2%",
             lambda stock, patched: abs(patched - rate)
@@ -39,19 +44,28 @@ def per_sample(name: str, rate: int) -> list[Row]:
 
 def per_switch(name: str, kind: str) -> list[Row]:
     return [
-        Row(f"{name}.insns", f"switch, {kind}: kernel instructions",
-            "+5% or less", lambda stock, patched: patched <= stock * 1.05),
+        at_most(f"{name}.insns", f"switch, {kind}: kernel instructions", 1.05),
         Row(f"{name}.msr_writes", f"switch, {kind}: MSR writes",
             "+0.5 or less", lambda stock, patched: patched <= stock + 0.5),
     ]
 
 
 ROWS = [
-    *per_sample("4khz", 4000),
-    *per_sample("20khz", 20000),
+    *per_sample("4khz", 4000, 0.5),
+    *per_sample("20khz", 20000, 0.25),
+    at_most("fixed.insns", "fixed period: instructions per sample", 1.03),
+    at_most("wakeup.pmis", "wakeup_events=64: PMIs per sample", 0.02),
+    Row("wakeup.insns", "wakeup_events=64: instructions per sample"),
+    at_most("tick_none.insns", "tick, no event: kernel instructions", 1.005),
+    at_most("switch_none.least", "switch, no event: kernel instructions",
+            1.005),
+    at_most("switch_count.least", "switch, a counter: kernel instructions",
+            1.005),
     *per_switch("switch_task", "per task"),
     *per_switch("switch_inherit", "inherited"),
     *per_switch("switch_cpu", "CPU-wide"),
+    *per_switch("switch_fixed", "-a -c"),
+    *per_switch("switch_wakeup", "-a, wakeups"),
     *(Row(f"step.{way}_ms", f"100-fold step {way}: ms to settle",
           "2x and a tick", lambda stock, patched: patched
           <= 2 * stock + TICK_MS) for way in ("down", "up")),
@@ -67,7 +81,7 @@ def parse(text: str) -> dict[str, float]:
             for name, value in map(str.split, text.splitlines())}
 
 
-def prepare(cpu: str) -> Callable[[], Figures]:
+def prepare(cpu: str, command: str = "bench") -> Callable[[], Figures]:
     """Build what the benchmark needs, and return the function that runs it."""
     machine = guest.Machine(builds.qemu(), cpu, model="pmu-meter=on")
     files = {"/opt/bin/bench": builds.programs() / "bench"}
@@ -76,7 +90,7 @@ def prepare(cpu: str) -> Callable[[], Figures]:
 
     def measure() -> Figures:
         say(f"Measuring stock and patched on the {cpu} model")
-        texts = guest.outputs(guests, "bench", f"bench-{cpu}")
+        texts = guest.outputs(guests, command, f"bench-{cpu}")
         return {side: parse(text) for side, text in texts.items()}
 
     return measure

@@ -28,6 +28,8 @@ KERNELS = {
     "stock": ("stock", ["x86"]),
     "patched": ("patched", ["x86", "patched"]),
     "debug": ("patched", ["x86", "patched", "x86-debug"]),
+    "rt": ("patched", ["x86", "patched", "x86-rt"]),
+    "nohz": ("patched", ["x86", "patched", "x86-nohz"]),
     "one-pass": ("one-pass", ["x86", "patched"]),
 }
 
@@ -113,20 +115,24 @@ def fragments(names: list[str]) -> str:
 
 def configure(source: Path, obj: Path, names: list[str],
               exact: bool = True) -> None:
-    """tinyconfig and the fragments; if `exact`, each line must take effect."""
+    """tinyconfig and the fragments, of which a later one wins.
+
+    If `exact`, each line that is not overruled must take effect.
+    """
     wanted = fragments(names)
     inputs = wanted + trees.git(source, "ls-files", "-s", "*Kconfig*")
     stamp = obj / "fragments"
     if stamp.exists() and stamp.read_text() == inputs:
         return
     stamp.unlink(missing_ok=True)
+    lines = {name: line for line, name in re.findall(
+        r"^((?:# )?(CONFIG_\w+)(?:=.*| is not set))$", wanted, re.M)}
     kbuild("Configuring Linux", source, obj, "tinyconfig")
     with (obj / ".config").open("a") as config:
-        config.write(wanted)
+        config.writelines(f"{line}\n" for line in lines.values())
     kbuild("Configuring Linux", source, obj, "olddefconfig")
     got = (obj / ".config").read_text()
-    for line, name in re.findall(r"^((?:# )?(CONFIG_\w+)(?:=.*| is not set))$",
-                                 wanted, re.M):
+    for name, line in lines.items():
         found = re.search(rf"^{name}=.*", got, re.M)
         if exact and (found[0] if found else f"# {name} is not set") != line:
             raise RigError(f"'{line}' did not reach {obj}/.config. Correct "

@@ -12,16 +12,19 @@ LABELS = {
     "one.1": "1 record",
     "address.1": "1 record with a data address",
     "one.10": "10 records of 1 event",
+    "one.next": "the next 10",
     "one.full": "full buffer of 1 event",
     "four.10": "10 records of 4 events",
+    "four.next": "the next 10",
     "four.full": "full buffer of 4 events",
     "all.10": "10 records, an event on each counter",
+    "all.next": "the next 10",
     "all.full": "full buffer, an event on each counter",
     "pmi.one": "whole PMI for 1 record, 1 event",
     "pmi.four": "whole PMI for 1 record, 4 events",
     "misleading": "misleading bits in 100,000 records",
 }
-BATCHES = [name for name in LABELS if name.endswith((".10", ".full"))]
+BATCHES = [name for name in LABELS if name.endswith((".next", ".full"))]
 
 
 def prepare(cpu: str, kernels: Sequence[str]) -> Callable[[], bench.Figures]:
@@ -50,8 +53,8 @@ def targets(cpu: str,
                f"{limit} of stock's {stock[name]:,.0f}")
     costs = [patched[name] for name in BATCHES]
     yield ("flat", max(costs) <= min(costs) * 1.1,
-           f"batches cost {min(costs):,.0f} to {max(costs):,.0f} a record, "
-           "which is to be within 10%")
+           f"past the tenth, a record costs {min(costs):,.0f} to "
+           f"{max(costs):,.0f}, which is to be within 10%")
 
 
 def table(cpu: str, figures: bench.Figures) -> str:

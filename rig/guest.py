@@ -45,6 +45,7 @@ class Machine:
     cpu: str = "skylake"
     smp: str = "1"
     model: str = ""     # more CPU properties, separated by commas
+    arguments: str = ""     # more for the kernel's command line
 
     def command(self, in_real_time: bool = False) -> list[str]:
         """One instruction takes one nanosecond of the guest's time.
@@ -167,7 +168,7 @@ def run(guest: Guest, command: str | None, name: str, timeout: float | None,
         argv = guest.machine.command(bool(guest.share) or command is None)
         argv += ["-kernel", str(guest.kernel / "bzImage"),
                  "-initrd", str(make_initramfs(guest, command, scratch)),
-                 "-append", KERNEL_ARGS]
+                 "-append", f"{KERNEL_ARGS} {guest.machine.arguments}"]
         ports = [
             f"file,path={quoted(console)}",
             f"stdio,signal={'off' if command is None else 'on'}",

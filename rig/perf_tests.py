@@ -13,7 +13,7 @@ from .jobs import Job, Outcome, Run, expect
 from .paths import BUILD, CACHE, ROOT
 from .proc import attempt
 
-KUNIT_SUITES = ("perf_batch", "pebs_demux")
+KUNIT_SUITES = ("perf_batch", "pebs_demux", "pebs_threshold")
 BOOT = """
 set -e
 cat /sys/devices/system/cpu/cpu2/topology/thread_siblings_list
@@ -52,6 +52,27 @@ CORRUPTIONS = {
     "icelake": ("size", "index", "status"),
     "clearwaterforest": ("size", "index", "status"),
 }
+# Each prints its PMIs, samples and distinct data addresses.
+MEMORY_MODES = {
+    "mem": "perf mem record",
+    "mem-cpu": "perf mem record -a",
+    "weight": "perf record -d -W -e cpu/event=0xd0,umask=0x81/pp",
+    "weight-cpu": "perf record -a -d -W -e cpu/event=0xd0,umask=0x81/pp",
+}
+MEMORY_BATCH = """
+set -e
+pmis() {{ awk '$1 == "PMI:" {{ print $2 }}' /proc/interrupts; }}
+before=$(pmis)
+{} -- sha256sum /opt/bin/perf /opt/bin/perf >/dev/null 2>&1
+echo $(($(pmis) - before)) $(perf script -F addr | wc -l) \\
+    $(perf script -F addr | sort -u | wc -l)
+"""
+VERBOSE = """
+for options in '' -g '-k mono' '-c 100000 --phys-data'; do
+    perf record -v -e cycles:pp $options true 2>&1 | grep ': samples are'
+done
+echo end
+"""
 REPEAT = """
 set -e
 perf stat -a -x, -e cycles,instructions:k,branches:u -- \\
@@ -101,6 +122,38 @@ def data_addresses(cpu: str, only: str) -> Run:
             0 < address < 1 << 47 for address in addresses), text)
 
     return run
+
+
+def memory_batches(cpu: str, only: str) -> Run:
+    guests = {"patched": with_perf("patched",
+                                   guest.Machine(builds.qemu(), cpu))}
+    script = "".join(map(MEMORY_BATCH.format, MEMORY_MODES.values()))
+
+    def run() -> Iterator[Outcome]:
+        text = guest.outputs(guests, script, f"mem-{cpu}")["patched"]
+        for name, line in zip(MEMORY_MODES, text.splitlines(), strict=True):
+            pmis, samples, addresses = map(int, line.split())
+            # The model lacks Clearwater Forest's events for perf mem.
+            blank = cpu == "clearwaterforest" and name.startswith("mem")
+            yield expect(name, pmis * 5 < samples
+                         and (blank or addresses > 20),
+                         f"PMIs, samples and addresses: {line}")
+
+    return run
+
+
+def verbose(only: str) -> Run:
+    """The patched perf says why, and nothing if the kernel does not."""
+    files = {"/opt/bin/perf": builds.perf("patched")}
+    guests = {side: guest.prepare(guest.Machine(builds.qemu()), side, files)
+              for side in builds.SIDES}
+    wanted = {"stock": "", "patched": "".join(
+        f"cycles:pp: samples are {verdict}\n" for verdict in (
+            "batched", "not batched: callchain", "not batched: clockid",
+            "not batched: physical-address"))}
+    return lambda: [
+        expect(side, text == f"{wanted[side]}end\n", text) for side, text
+        in guest.outputs(guests, VERBOSE, "verbose").items()]
 
 
 def lost_samples(only: str) -> Run:
@@ -228,6 +281,9 @@ def jobs() -> Iterator[Job]:
         for side in builds.SIDES:
             yield Job(f"boot/{cpu}/{side}", partial(boot, cpu, side))
         yield Job(f"perf/data-address/{cpu}", partial(data_addresses, cpu))
+    for cpu in ("skylake", "icelake", "sapphirerapids", "clearwaterforest"):
+        yield Job(f"perf/memory/{cpu}", partial(memory_batches, cpu))
+    yield Job("perf/verbose", verbose)
     yield Job("perf/lost-samples", lost_samples)
     for cpu, faults in CORRUPTIONS.items():
         for fault in faults:

@@ -21,19 +21,23 @@ HABITS = {
     "zero": ("pebs-zero-status=17", OLD_CPUS),
     "bystander": ("pebs-reload-bystanders=on,pebs-delay=20", OLD_CPUS),
 }
-# name in expected.txt: CPU, -smp, model options
-MACHINES = {
+# name in expected.txt: CPU, -smp, model options, kernel arguments
+MACHINES: dict[str, tuple[str, ...]] = {
     **{cpu: (cpu, "1", "") for cpu in guest.CPUS},
     "rough": ("skylake", "2,threads=2", "pmi-skid=200,pebs-delay=20"),
+    "no-tsc": ("skylake", "1", "", "tsc=unstable"),
+    "smp": ("icelake", "2"),
+    "rt": ("icelake", "2"),
+    "nohz": ("skylake", "2", "", "nohz_full=1"),
     **{f"{cpu}+{habit}": (cpu, "1", options)
        for habit, (options, cpus) in HABITS.items() for cpu in cpus},
 }
 # `make test` leaves the other machines with habits to `make test-all`.
 USUAL_HABITS = ("haswell+*", "icelake+disarm", "clearwaterforest+late")
-# Before Haswell, Linux unmasks the PMI before it handles one. A second, very
-# late PMI then finds nothing left to do, on stock as on patched.
-TOLERATED = {"ivybridge+late": "NMI received for unknown reason"}
-DEBUG_MACHINES = ("haswell", "skylake", "icelake", "clearwaterforest", "rough")
+# Before Haswell, Linux unmasks the PMI before it handles one. A second PMI
+# can then come, and find nothing left to do, on stock as on patched.
+TOLERATED = {"ivybridge": "NMI received for unknown reason"}
+DEBUG_MACHINES = ("haswell", "clearwaterforest", "rough", "smp")
 MODEL_OPTIONS = ["", "pmi-skid=7", "pebs-delay=30", "pebs-zero-status=3",
                  "pebs-reload-bystanders=on", "pebs-ack-disarms=on",
                  "pmu-meter=on"]
@@ -101,10 +105,12 @@ def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
     rows = [row for row in expected_rows()
             if row.program == program and row.covers(machine)]
     command = f"/opt/selftests/{program}"
+    if kernel == "nohz":
+        command = f"taskset -c 1 {command}"
     if kernel == "debug":
         # Its slow handlers would lower the sample rate that the tests need.
         command = ("echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent; "
-                   + command)
+                   f"PEBS_SLOWDOWN=20 {command}")
     alone = bool(re.fullmatch(r"[\w.]+", only))
     if alone:
         command += f" -r {shlex.quote(only)}"
@@ -114,7 +120,7 @@ def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
                            f"{machine}-{kernel}-{program}", guest.TIMEOUT)
         yield from judge(parse_tap(result.stdout), rows, kernel == "stock",
                          not alone)
-        trouble = result.trouble(TOLERATED.get(machine, ""))
+        trouble = result.trouble(TOLERATED.get(MACHINES[machine][0], ""))
         if trouble:
             yield Outcome("kernel-log", trouble)
 
@@ -143,19 +149,26 @@ def model_test(cpu: str, only: str) -> Run:
     return run
 
 
+def kernels(machine: str, everything: bool) -> tuple[str, ...]:
+    if machine in builds.KERNELS:
+        return (machine,) if everything else ()
+    if everything:
+        return ((*builds.SIDES, "debug") if machine in DEBUG_MACHINES
+                else builds.SIDES)
+    usual = "+" not in machine or any(fnmatchcase(machine, pattern)
+                                      for pattern in USUAL_HABITS)
+    return builds.SIDES if usual else ()
+
+
 def jobs(everything: bool) -> Iterator[Job]:
     for cpu in guest.PMUS:
         yield Job(f"model/{cpu}", partial(model_test, cpu))
     yield Job("check/expected-results", all_listed)
     rows = expected_rows()
     for machine in MACHINES:
-        if "+" in machine and not everything and not any(
-                fnmatchcase(machine, usual) for usual in USUAL_HABITS):
-            continue
         programs = dict.fromkeys(row.program for row in rows
                                  if row.covers(machine) and row.test == "*")
-        for kernel in ((*builds.SIDES, "debug") if everything
-                       and machine in DEBUG_MACHINES else builds.SIDES):
+        for kernel in kernels(machine, everything):
             for program in programs:
                 yield Job(f"selftest/{machine}/{kernel}/{program}",
                           partial(selftest, machine, kernel, program))

@@ -3,7 +3,7 @@
  * The measurements behind `make bench`, as "name value" lines. They need the
  * PMU model with pmu-meter=on. docs/figures.md gives the method.
  */
-#include "pebs_helpers.h"
+#include "sample_rate.h"
 
 #define RUN		(400 * MS)
 #define TICK		(4 * MS)
@@ -32,43 +32,78 @@ static uint64_t samples_in(struct event *event, struct perf_event_attr *attr)
 	return totals.samples;
 }
 
-static void sample_cost(const char *name, uint64_t freq)
+/* The same with a fixed period: on the model, a cycle is a nanosecond. */
+static struct perf_event_attr fixed_attr(uint64_t rate)
 {
-	struct perf_event_attr attr = cycles_attr(freq);
+	struct perf_event_attr attr = cycles_attr(0);
+
+	attr.freq = 0;
+	attr.sample_period = 1000 * MS / rate;
+	return attr;
+}
+
+/* The kernel's instructions in each nanosecond of a spin without any event. */
+static double background;
+
+static void measure_background(void)
+{
+	uint64_t before = model_read().kernel_insns;
+
+	work_for(RUN);
+	background = (double)(model_read().kernel_insns - before) / RUN;
+}
+
+/* The least of many, as some ticks have more to do. */
+static void tick_cost(const char *name)
+{
+	uint64_t least = UINT64_MAX;
+
+	for (int i = 0; i < 50; i++) {
+		uint64_t cost = model_read().kernel_insns;
+
+		work_for(TICK);
+		cost = model_read().kernel_insns - cost;
+		if (cost < least)
+			least = cost;
+	}
+	report(name, "insns", least);
+}
+
+static void sample_cost(const char *name, struct perf_event_attr attr, uint64_t ns)
+{
 	struct event event = event_open(&attr, false);
-	struct model_truth before, idle, after;
+	struct model_truth before = model_read(), after;
 	double samples;
 
-	before = model_read();
-	work_for(RUN);
-	idle = model_read();
 	event_enable(&event);
-	work_for(RUN);
+	work_for(ns);
 	event_disable(&event);
 	after = model_read();
 
 	samples = samples_in(&event, &attr);
-	report(name, "pmis", (after.pmis - idle.pmis) / samples);
-	report(name, "insns", (after.kernel_insns - idle.kernel_insns -
-			       (idle.kernel_insns - before.kernel_insns)) / samples);
-	report(name, "msr_writes", (after.msr_writes - idle.msr_writes) / samples);
-	report(name, "rate", samples * 1000 * MS / RUN);
+	report(name, "pmis", (after.pmis - before.pmis) / samples);
+	report(name, "insns",
+	       (after.kernel_insns - before.kernel_insns - background * ns) / samples);
+	report(name, "msr_writes", (after.msr_writes - before.msr_writes) / samples);
+	report(name, "rate", samples * 1000 * MS / ns);
 	event_close(&event);
 }
 
-static void ping_pong(const char *name, bool cpu_wide, bool inherit)
+/* With an empty @attr, there is no event. */
+static void ping_pong(const char *name, struct perf_event_attr attr, bool cpu_wide)
 {
-	struct perf_event_attr attr = cycles_attr(4000);
 	struct model_truth before, after;
+	uint64_t least = UINT64_MAX;
 	int there[2], back[2];
 	struct event event;
 	char byte = 0;
 
-	attr.inherit = inherit;
-	event = event_open(&attr, cpu_wide);
 	MUST(pipe(there));
 	MUST(pipe(back));
-	event_enable(&event);
+	if (attr.size) {
+		event = event_open(&attr, cpu_wide);
+		event_enable(&event);
+	}
 	if (!MUST(fork())) {
 		close(there[1]);
 		while (MUST(read(there[0], &byte, 1)))
@@ -84,12 +119,25 @@ static void ping_pong(const char *name, bool cpu_wide, bool inherit)
 		MUST(read(back[0], &byte, 1));
 	}
 	after = model_read();
+
+	/* The scheduler's choices move the mean by 1%, and leave the least alone. */
+	for (int i = 0; i < ROUND_TRIPS / 20; i++) {
+		uint64_t cost = model_read().kernel_insns;
+
+		MUST(write(there[1], &byte, 1));
+		MUST(read(back[0], &byte, 1));
+		cost = model_read().kernel_insns - cost;
+		if (cost < least)
+			least = cost;
+	}
+	report(name, "least", least / 2.0);
 	close(there[1]);
 	MUST(wait(NULL));
 
 	report(name, "insns", (after.kernel_insns - before.kernel_insns) / (2.0 * ROUND_TRIPS));
 	report(name, "msr_writes", (after.msr_writes - before.msr_writes) / (2.0 * ROUND_TRIPS));
-	event_close(&event);
+	if (attr.size)
+		event_close(&event);
 }
 
 static void run_until(void (*loop)(long, uint64_t), uint64_t rounds, uint64_t end)
@@ -167,22 +215,56 @@ static void sleeper(const char *name, bool cpu_wide)
 	event_close(&event);
 }
 
-int main(void)
+static void targets(void)
 {
-	const char *missing = pebs_setup();
+	struct perf_event_attr inherit = cycles_attr(4000), wakeup = fixed_attr(20000);
+	struct perf_event_attr count = { .size = sizeof(count) };
+
+	inherit.inherit = 1;
+	wakeup.wakeup_events = 64;
+
+	/* First, as the hooks for a task's events stay on for a while after the last. */
+	tick_cost("tick_none");
+	ping_pong("switch_none", (struct perf_event_attr){}, false);
+	ping_pong("switch_count", count, false);
+	sample_cost("4khz", cycles_attr(4000), RUN);
+	sample_cost("20khz", cycles_attr(20000), 1000 * MS);
+	sample_cost("fixed", fixed_attr(20000), RUN);
+	sample_cost("wakeup", wakeup, RUN);
+	ping_pong("switch_task", cycles_attr(4000), false);
+	ping_pong("switch_inherit", inherit, false);
+	ping_pong("switch_cpu", cycles_attr(4000), true);
+	ping_pong("switch_fixed", fixed_attr(4000), true);
+	wakeup.sample_period *= 5;
+	ping_pong("switch_wakeup", wakeup, true);
+	steps();
+	sleeper("sleeper_task", false);
+	sleeper("sleeper_cpu", true);
+}
+
+/* Each argument is a rate. The limit is what full buffers cost. */
+static void sweep(char **rates)
+{
+	sample_cost("limit", fixed_attr(20000), RUN);
+	for (; *rates; rates++)
+		sample_cost(*rates, cycles_attr(atol(*rates)), 2 * RUN);
+}
+
+int main(int argc, char **argv)
+{
+	struct rate_limit saved;
+	const char *missing = pebs_setup_rate(&saved);
 
 	if (missing || !model_read().user_insns) {
 		fprintf(stderr, "bench: %s\n", missing ?: "needs the PMU model with pmu-meter=on");
 		return 1;
 	}
 
-	sample_cost("4khz", 4000);
-	sample_cost("20khz", 20000);
-	ping_pong("switch_task", false, false);
-	ping_pong("switch_inherit", false, true);
-	ping_pong("switch_cpu", true, false);
-	steps();
-	sleeper("sleeper_task", false);
-	sleeper("sleeper_cpu", true);
+	measure_background();
+	if (argc > 1)
+		sweep(argv + 1);
+	else
+		targets();
+	restore_rate_limit(&saved);
 	return 0;
 }

@@ -117,10 +117,13 @@ static double drain_cost(struct crowd *crowd, uint64_t records)
 static void batches(const char *name, int nr)
 {
 	struct crowd crowd = gather(nr, period_attr(PERIOD));
+	double ten = drain_cost(&crowd, 10);
 
 	if (nr == 1)
 		printf("%s.1 %f\n", name, drain_cost(&crowd, 1));
-	printf("%s.10 %f\n", name, drain_cost(&crowd, 10));
+	printf("%s.10 %f\n", name, ten);
+	/* This leaves out what a drain does once. */
+	printf("%s.next %f\n", name, 2 * drain_cost(&crowd, 20) - ten);
 	printf("%s.full %f\n", name, drain_cost(&crowd, capacity(&crowd)));
 	disperse(&crowd);
 }
@@ -143,7 +146,7 @@ static void interrupts(const char *name, int nr)
 	uint64_t least = UINT64_MAX;
 	struct crowd crowd;
 
-	attr.wakeup_events = INT32_MAX;
+	never_batch(&attr);
 	crowd = gather(nr, attr);
 	for (int i = 0; i < TRIES; i++) {
 		uint64_t start = model_records(), cost = kernel_insns();
@@ -183,7 +186,7 @@ static void misleading(void)
 
 		wrong += __builtin_popcount(r.status & 3) == 1 && !(r.status & r.cause);
 	}
-	printf("misleading %f\n", 100000.0 * wrong / (end - first));
+	printf("%s %f\n", __func__, 100000.0 * wrong / (end - first));
 }
 
 int main(void)

@@ -13,12 +13,15 @@
  *  - call perf_batch_end() when it finds the event expired, at a context
  *    switch or an interrupt;
  *  - never output a sample of a watched event but through its interrupt.
+ *
+ * The tick leaves an event with a fixed period alone. The driver can make that
+ * steady by itself, and gives it its credit.
  */
 #ifndef _LINUX_PERF_BATCH_H
 #define _LINUX_PERF_BATCH_H
 
 #include <linux/jiffies.h>
-#include <linux/perf_event.h>
+#include <linux/perf_reader.h>
 
 /* A context switch callback costs about what batching two samples saves. */
 #define PERF_BATCH_SWITCH_COST	2
@@ -38,10 +41,11 @@ static inline void perf_batch_charge(struct perf_event *event, int samples)
 static inline bool perf_batch_expired(struct perf_event *event)
 {
 	return event->hw.batch.credit <= 0 ||
-	       time_after(jiffies, event->hw.batch.jiffies + PERF_BATCH_MAX_JIFFIES);
+	       (event->attr.freq &&
+		time_after(jiffies, event->hw.batch.jiffies + PERF_BATCH_MAX_JIFFIES));
 }
 
-bool perf_batch_is_watched(struct perf_event *event);
+const char *perf_batch_blocker(struct perf_event *event);
 void perf_batch_end(struct perf_event *event);
 
 #endif /* _LINUX_PERF_BATCH_H */

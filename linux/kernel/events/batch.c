@@ -19,7 +19,6 @@
 #include <linux/minmax.h>
 
 #include "batch.h"
-#include "internal.h"
 
 /* Keeps hw.batch.credit far from overflow; no PMU holds this many. */
 #define PERF_BATCH_MAX_BUDGET	BIT(20)
@@ -37,8 +36,9 @@ static bool perf_batch_near(u64 a, u64 b, unsigned int shift)
  */
 static bool perf_batch_on_target(const struct perf_batch_input *in)
 {
-	if (!in->target)
-		return false;
+	/* Too rare to be steered. It must not keep the others from batching. */
+	if (in->target <= 1)
+		return true;
 
 	if (in->steady)
 		return perf_batch_near(in->target, in->period, 1);
@@ -50,8 +50,6 @@ static bool perf_batch_on_target(const struct perf_batch_input *in)
 /* How many samples may wait, or 0 if the event has to settle. */
 unsigned int perf_batch_limit(const struct perf_batch_input *in)
 {
-	unsigned long limit;
-
 	if (!perf_batch_on_target(in))
 		return 0;
 
@@ -59,24 +57,7 @@ unsigned int perf_batch_limit(const struct perf_batch_input *in)
 	if (in->switches > in->budget / 2 / PERF_BATCH_SWITCH_COST)
 		return 0;
 
-	/*
-	 * A batch must neither delay the reader's wakeup by much, nor use up
-	 * the room that the ring has left at that point.
-	 */
-	limit = min(in->watermark, in->ring_size - in->watermark) / 2;
-	limit = min_t(unsigned long, limit / in->sample_size, in->budget);
-
-	return limit > 1 ? limit : 0;
-}
-
-/* Does anything have to see each sample at the time? */
-bool perf_batch_is_watched(struct perf_event *event)
-{
-	return READ_ONCE(event->prog) || event->attr.sigtrap ||
-	       atomic_read(&event->event_limit) ||
-	       READ_ONCE(*perf_event_fasync(event)) ||
-	       !is_default_overflow_handler(event) ||
-	       (event->attr.wakeup_events && !event->attr.watermark);
+	return in->budget;
 }
 
 /* Does the event's count go into the samples of its group? */
@@ -95,17 +76,24 @@ static bool perf_batch_is_read(struct perf_event *event)
 	return false;
 }
 
-static unsigned int perf_batch_sample_size(struct perf_event *event)
+/* Name what keeps the event from being steady at any rate, or return NULL. */
+const char *perf_batch_blocker(struct perf_event *event)
 {
-	unsigned int words = 0;
+	const char *watcher = perf_event_watcher(event);
+	struct perf_reader reader;
 
-	if (event->attr.sample_type & PERF_SAMPLE_REGS_INTR)
-		words += 1 + hweight64(event->attr.sample_regs_intr);
-	if (event->attr.sample_type & PERF_SAMPLE_REGS_USER)
-		words += 1 + hweight64(event->attr.sample_regs_user);
+	if (watcher)
+		return watcher;
+	if (perf_batch_is_read(event))
+		return "read";
 
-	return sizeof(struct perf_event_header) + event->header_size +
-	       event->id_header_size + words * sizeof(u64);
+	perf_event_reader(event, &reader);
+
+	/* Such a ring is read for its very latest samples. */
+	if (reader.overwrite)
+		return "overwrite";
+
+	return perf_reader_blocker(&reader);
 }
 
 /*
@@ -123,34 +111,21 @@ void perf_batch_tick(struct perf_event *event, u64 target)
 		.target		= target,
 		.switches	= switches - hwc->batch.switches,
 		.budget		= min_t(u64, 2 * per_tick, PERF_BATCH_MAX_BUDGET),
-		.sample_size	= perf_batch_sample_size(event),
 	};
-	struct perf_buffer *rb;
 
 	/* After a missed tick, @target is from the events of more than one. */
 	if (time_before_eq(jiffies, hwc->batch.jiffies + 1))
 		in.last_target = hwc->batch.target;
 
-	hwc->batch.limit = 0;
+	hwc->batch.limit = perf_batch_blocker(event) ? 0 : perf_batch_limit(&in);
 	hwc->batch.credit = in.budget;
 	hwc->batch.target = target;
 	hwc->batch.jiffies = jiffies;
 	hwc->batch.switches = switches;
 
-	guard(rcu)();
-
-	/* An overwritten ring is read for its very latest samples. */
-	rb = rcu_dereference_raw((event->parent ?: event)->rb);
-	if (!rb || rb->overwrite || perf_batch_is_watched(event) ||
-	    perf_batch_is_read(event))
-		return;
-
-	in.ring_size = perf_data_size(rb);
-	in.watermark = rb->watermark;
-	hwc->batch.limit = perf_batch_limit(&in);
-
 	if (hwc->batch.limit && !in.steady) {
-		hwc->sample_period = target;
+		if (target > 1)
+			hwc->sample_period = target;
 		/* The next interrupt to adjust it has none to be timed from. */
 		hwc->freq_time_stamp = 0;
 	}

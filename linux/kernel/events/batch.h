@@ -12,9 +12,6 @@ struct perf_batch_input {
 	u64		last_target;	/* the same, a tick earlier */
 	unsigned int	switches;	/* context switches in this tick */
 	unsigned int	budget;		/* samples that are due in two ticks */
-	unsigned long	ring_size;	/* these three are in bytes */
-	unsigned long	watermark;
-	unsigned int	sample_size;
 };
 
 unsigned int perf_batch_limit(const struct perf_batch_input *in);

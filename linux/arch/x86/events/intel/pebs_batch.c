@@ -1,43 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * PEBS batching for events in frequency mode.
+ * PEBS batching for events that do not always batch, as large PEBS does.
  *
- * kernel/events/batch.c decides when such an event is steady. It then uses
- * auto-reload, and its records wait in the PEBS buffer as those of large PEBS
- * do. cpuc->pebs_steady has a bit for each counter that runs a steady event.
+ * For frequency mode, kernel/events/batch.c decides when an event is steady. It
+ * then uses auto-reload, and its records wait in the PEBS buffer.
+ * cpuc->pebs_steady has a bit for each counter that runs a steady event.
  */
 
 #include <linux/perf_batch.h>
-#include <linux/sched/clock.h>
 #include <linux/sched/signal.h>
-
-#include <asm/intel_ds.h>
-#include <asm/timer.h>
 
 #include "../perf_event.h"
 
 /*
- * Large PEBS allows these, but the first two come from the page tables at the
- * time of the drain, and the others change the records of all events.
- */
-#define PEBS_BATCH_EXCLUDED	(PERF_SAMPLE_PHYS_ADDR |	\
-				 PERF_SAMPLE_CODE_PAGE_SIZE |	\
-				 PERF_SAMPLE_BRANCH_STACK |	\
-				 PERF_SAMPLE_READ)
-
-#define for_each_steady_counter(idx, mask)				\
-	for_each_set_bit(idx, (unsigned long *)(mask), X86_PMC_IDX_MAX)
-
-/* See setup_pebs_time(): otherwise a whole batch gets the drain's time. */
-static bool pebs_batch_has_time(struct perf_event *event)
-{
-	return !(event->attr.sample_type & PERF_SAMPLE_TIME) ||
-	       (using_native_sched_clock() && sched_clock_stable());
-}
-
-/*
- * Decide whether a precise frequency event can ever batch. @sample_flags are
- * the sample fields that large PEBS could supply for it.
+ * Decide whether a precise event can ever be steady. @sample_flags are the
+ * sample fields that large PEBS could supply for it.
  */
 void intel_pmu_pebs_batch_init(struct perf_event *event, u64 sample_flags)
 {
@@ -48,22 +25,16 @@ void intel_pmu_pebs_batch_init(struct perf_event *event, u64 sample_flags)
 	if (event->parent)
 		return;
 
-	/* Before format 3, a record does not say for sure whose it is. */
-	if (!x86_pmu.ds_pebs || x86_pmu.intel_cap.pebs_format < 3)
+	if (!pebs_status_is_exact())
 		return;
 
-	sample_flags &= ~PEBS_BATCH_EXCLUDED;
-
-	/* The fixed formats fill in the registers only for REGS_INTR. */
-	if (x86_pmu.intel_cap.pebs_format < 4)
-		sample_flags &= ~PERF_SAMPLE_REGS_USER;
-
-	if ((attr->sample_type & ~sample_flags) || attr->aux_output ||
-	    has_aux_action(event))
+	if ((attr->sample_type & (~sample_flags | PEBS_STEADY_EXCLUDED)) ||
+	    attr->aux_output || has_aux_action(event))
 		return;
 
 	/* These would never be steady, so let them keep RDPMC. */
-	if (perf_batch_is_watched(event) || !pebs_batch_has_time(event))
+	if (perf_event_watcher(event) || !intel_pmu_pebs_has_time(event) ||
+	    (attr->wakeup_events == 1 && !attr->watermark))
 		return;
 
 	/*
@@ -82,20 +53,24 @@ void intel_pmu_pebs_batch_init(struct perf_event *event, u64 sample_flags)
  */
 static bool pebs_needs_pmi(struct perf_event *event)
 {
-	if (!event->attr.precise_ip)
+	if (!event->attr.precise_ip || event->attr.exclude_host)
 		return false;
 
-	return !(event->event_caps & PERF_EV_CAP_BATCH) ||
-	       (event->attr.freq && perf_batch_is_watched(event));
+	return !(event->event_caps & PERF_EV_CAP_BATCH) || perf_event_watcher(event);
 }
 
-static bool pebs_batch_can_start(struct cpu_hw_events *cpuc, struct perf_event *event)
+bool intel_pmu_pebs_batch_can_start(struct cpu_hw_events *cpuc, struct perf_event *event)
 {
 	s64 period = event->hw.sample_period;
 	int i;
 
-	if (perf_batch_expired(event) || !pebs_batch_has_time(event) ||
-	    is_pebs_counter_event_group(event))
+	if (perf_batch_expired(event) || !intel_pmu_pebs_has_time(event) ||
+	    is_pebs_counter_event_group(event) || is_acr_event_group(event) ||
+	    intel_pmu_pebs_max_batch(cpuc->pmu) == 1)
+		return false;
+
+	/* The tick has asked this for a frequency event. */
+	if (!event->attr.freq && perf_batch_blocker(event))
 		return false;
 
 	for (i = 0; i < cpuc->n_events; i++) {
@@ -107,13 +82,18 @@ static bool pebs_batch_can_start(struct cpu_hw_events *cpuc, struct perf_event *
 	 * This could be the event's own record from before it was steady, with
 	 * the PMI still on its way. No reload has followed that one.
 	 */
-	if (cpuc->ds->pebs_index != cpuc->ds->pebs_buffer_base)
+	if (!pebs_buffer_empty(cpuc))
 		return false;
 
 	/* A reload bypasses the limits of x86_perf_event_set_period(). */
-	period = clamp_t(s64, period, 2, x86_pmu.max_period);
+	period = clamp_t(s64, period, 2,
+			 x86_pmu.arch_pebs ? ARCH_PEBS_RELOAD : x86_pmu.max_period);
 	if (x86_pmu.limit_period)
 		x86_pmu.limit_period(event, &period);
+
+	/* A rare event's period sinks below what the counter can do. */
+	if (event->attr.freq && period > event->hw.sample_period)
+		event->hw.sample_period = period;
 
 	return period == event->hw.sample_period;
 }
@@ -124,30 +104,29 @@ void intel_pmu_pebs_batch_start(struct cpu_hw_events *cpuc, struct perf_event *e
 	u64 steady = cpuc->pebs_steady;
 	int idx;
 
-	if (event->hw.batch.limit && pebs_batch_can_start(cpuc, event))
+	if (event->hw.batch.limit && intel_pmu_pebs_batch_can_start(cpuc, event))
 		cpuc->pebs_steady |= BIT_ULL(event->hw.idx);
 	else
 		event->hw.batch.limit = 0;
 
 	/* An NMI only restarts events, and may be in the middle of a drain. */
 	if (!in_nmi() && pebs_needs_pmi(event)) {
-		for_each_steady_counter(idx, &steady)
+		for_each_pebs_counter(idx, steady)
 			perf_batch_end(cpuc->events[idx]);
 	}
 
 	intel_pmu_pebs_batch_update_cb(cpuc);
 }
 
-/* How many records may wait, given that not all events use large PEBS. */
-unsigned int intel_pmu_pebs_batch_limit(struct cpu_hw_events *cpuc)
+/* Lower @limit to what the steady events allow. */
+unsigned int intel_pmu_pebs_batch_limit(struct cpu_hw_events *cpuc, unsigned int limit)
 {
-	unsigned int limit = UINT_MAX;
 	int idx;
 
 	if (cpuc->n_pebs != cpuc->n_large_pebs + hweight64(cpuc->pebs_steady))
 		return 1;
 
-	for_each_steady_counter(idx, &cpuc->pebs_steady)
+	for_each_pebs_counter(idx, cpuc->pebs_steady)
 		limit = min(limit, cpuc->events[idx]->hw.batch.limit);
 
 	return limit;
@@ -175,10 +154,9 @@ void intel_pmu_pebs_batch_update_cb(struct cpu_hw_events *cpuc)
 /* End the batching of the events that have expired. The PMU must be disabled. */
 void intel_pmu_pebs_batch_expire(struct cpu_hw_events *cpuc)
 {
-	u64 steady = cpuc->pebs_steady;
 	int idx;
 
-	for_each_steady_counter(idx, &steady) {
+	for_each_pebs_counter(idx, cpuc->pebs_steady) {
 		if (perf_batch_expired(cpuc->events[idx]))
 			perf_batch_end(cpuc->events[idx]);
 	}
@@ -189,7 +167,7 @@ void intel_pmu_pebs_batch_switch(struct cpu_hw_events *cpuc)
 {
 	int idx;
 
-	for_each_steady_counter(idx, &cpuc->pebs_steady)
+	for_each_pebs_counter(idx, cpuc->pebs_steady)
 		perf_batch_charge(cpuc->events[idx], PERF_BATCH_SWITCH_COST);
 
 	intel_pmu_pebs_batch_expire(cpuc);

@@ -11,10 +11,10 @@
 #define ALL		GENMASK_ULL(COUNTERS - 1, 0)
 #define FIXED		GENMASK_ULL(34, 32)
 
-typedef void (*check_fn)(struct kunit *, const struct pebs_snapshot *, u64, enum pebs_origin);
-
 /* Four counters, each off or counting user code, kernel code, both or neither. */
-static void for_each_case(struct kunit *test, bool exact, check_fn check)
+static void for_each_case(struct kunit *test, bool exact,
+			  void (*check)(struct kunit *test, const struct pebs_snapshot *snap,
+					u64 status, enum pebs_origin origin))
 {
 	for (u64 bits = 0; bits < BIT_ULL(3 * COUNTERS); bits++) {
 		const struct pebs_snapshot snap = {

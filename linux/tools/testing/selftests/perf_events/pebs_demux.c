@@ -10,7 +10,11 @@
 #define NEVER		1000000000
 #define ANYWHERE	UINT64_MAX
 
-#define EXPECT_NEAR(got, want, percent)	EXPECT_LE(distance(got, want), (want) * (percent) / 100)
+#define EXPECT_NEAR(got, want, percent) do {					\
+	uint64_t wanted = (want);						\
+										\
+	EXPECT_LE(distance(got, wanted), wanted * (percent) / 100);		\
+} while (0)
 
 struct sampler {
 	struct perf_event_attr attr;
@@ -165,7 +169,7 @@ TEST_F(pebs_demux, equal_periods)
 TEST_F(pebs_demux, one_collision)
 {
 	self->a.attr.sample_period = 5 * PERIOD;
-	self->a.attr.wakeup_events = INT32_MAX;
+	never_batch(&self->a.attr);
 	/* A period spans one more event, the one that writes the record. */
 	self->b.attr.sample_period = 3 * (5 * PERIOD + 1) - 1;
 	start_together(&self->a, &self->b);
@@ -210,7 +214,7 @@ TEST_F(pebs_demux, armed_at_interrupt)
 	plain.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
 	plain.attr.precise_ip = 0;
 	self->a.attr.sample_period = 200;
-	self->a.attr.wakeup_events = INT32_MAX;
+	never_batch(&self->a.attr);
 	self->b.attr.sample_period = NEVER;
 	start(&plain);
 	start(&self->b);
@@ -253,10 +257,11 @@ static void store_and_wait(long *where, uint64_t rounds, uint64_t n)
 /* A rare event is armed for fifty of the other's records at a time. */
 TEST_F(pebs_demux, long_armed)
 {
+	struct perf_event_attr attr = self->a.attr;
 	long where;
 
-	self->a.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
-	self->a.attr.sample_period = 20011;
+	attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	attr.sample_period = 20011;
 	self->b.attr.type = PERF_TYPE_RAW;
 	self->b.attr.config = 0x82d0;	/* stores */
 	self->b.attr.sample_period = 40;
@@ -264,7 +269,9 @@ TEST_F(pebs_demux, long_armed)
 	for (int large = 0; large < 2; large++) {
 		uint64_t first = model_records();
 
-		self->a.attr.wakeup_events = large ? 0 : INT32_MAX;
+		self->a.attr = attr;
+		if (!large)
+			never_batch(&self->a.attr);
 		self->a.totals = (struct totals) {};
 		start_together(&self->a, &self->b);
 		store_and_wait(&where, 100, 500000);
@@ -350,7 +357,7 @@ TEST_F(pebs_demux, read_while_armed)
 {
 	self->a.attr.sample_period = 503;
 	self->b.attr.sample_period = 503;
-	self->b.attr.wakeup_events = INT32_MAX;
+	never_batch(&self->b.attr);
 
 	for (struct sampler *s = &self->a; s <= &self->b; s++) {
 		uint64_t count = 0, jumps = 0;

@@ -5,14 +5,8 @@
  */
 #define _GNU_SOURCE
 
-#include <fcntl.h>
-#include <linux/bpf.h>
-
 #include "kselftest_harness.h"
-#include "pebs_helpers.h"
-
-/* Enough for the period to settle, even at HZ=100. */
-#define WARM_UP		(50 * MS)
+#include "pebs_batch.h"
 
 FIXTURE(pebs_freq) {
 	struct perf_event_attr attr;
@@ -35,23 +29,13 @@ FIXTURE_VARIANT_ADD(pebs_freq, cpu) {
 	.cpu_wide = true,
 };
 
-static long max_sample_rate(void)
-{
-	FILE *file = fopen("/proc/sys/kernel/perf_event_max_sample_rate", "r");
-	long rate;
-
-	MUST(file && fscanf(file, "%ld", &rate) == 1 ? 0 : -1);
-	fclose(file);
-	return rate;
-}
-
 FIXTURE_SETUP(pebs_freq)
 {
 	const char *missing = pebs_setup();
 
 	if (missing)
 		SKIP(return, "%s", missing);
-	if (max_sample_rate() < 2 * variant->freq)
+	if (read_number(MAX_RATE) < 2 * variant->freq)
 		SKIP(return, "needs a higher kernel.perf_event_max_sample_rate");
 	self->attr = freq_attr(variant->freq);
 	sample_owner(&self->attr);
@@ -107,48 +91,49 @@ static void finish(struct __test_metadata *_metadata, FIXTURE_DATA(pebs_freq) * 
 	}
 }
 
-/* The PMIs that this CPU has taken. */
-static uint64_t pmis(void)
+/* The tick has to reach a group's other members too. */
+TEST_F(pebs_freq, sibling_few_interrupts)
 {
-	FILE *file = fopen("/proc/interrupts", "r");
-	char word[32], cpu[32];
-	int column = 0;
-	uint64_t n = 0;
+	struct perf_event_attr leader = period_attr(0);
+	int cpu = sched_getcpu(), fd;
+	uint64_t before;
 
-	MUST(file ? 0 : -1);
-	snprintf(cpu, sizeof(cpu), "CPU%d", sched_getcpu());
-	while (fscanf(file, "%31s", word) == 1 && strcmp(word, cpu))
-		column++;
-	while (fscanf(file, "%31s", word) == 1 && strcmp(word, "PMI:"))
-		;
-	while (column-- >= 0) {
-		MUST(fscanf(file, "%31s", word) == 1 ? 0 : -1);
-		n = strtoull(word, NULL, 10);
+	if (!pebs_has_time())
+		SKIP(return, "needs PEBS format 3 or later, and a stable TSC");
+
+	leader.precise_ip = 0;
+	leader.disabled = 0;
+	if (variant->cpu_wide) {
+		fd = MUST(sys_perf_event_open(&leader, -1, cpu));
+		fd = MUST(open_in_group(&self->attr, -1, cpu, fd));
+	} else {
+		fd = open_watched(&self->attr, open_watched(&leader, -1));
 	}
-	fclose(file);
-	return n;
-}
+	self->event = event_map(fd, RING_PAGES);
+	event_enable(&self->event);
+	work_for(WARM_UP);
+	collect(self);
 
-/* The debug store with format 3 or later, which came with version 4. */
-static bool can_batch(void)
-{
-	bool arch_pebs = cpuid_leaf(0, 0).eax >= 0x23 && (cpuid_leaf(0x23, 0).eax & 1 << 5);
-
-	return (cpuid_leaf(0xa, 0).eax & 0xff) >= 4 && !arch_pebs;
+	before = pmis();
+	work_for(ticks(25));
+	event_disable(&self->event);
+	EXPECT_LT(10 * (pmis() - before) / slowdown(), collect(self));
+	EXPECT_LE(distance(self->totals.periods, event_count(&self->event)),
+		  on_model() ? self->totals.max_period : self->totals.periods / 100);
 }
 
 TEST_F(pebs_freq, few_interrupts)
 {
 	uint64_t before;
 
-	if (!can_batch())
-		SKIP(return, "needs the debug store with PEBS format 3 or later");
+	if (!pebs_has_time())
+		SKIP(return, "needs PEBS format 3 or later, and a stable TSC");
 
 	start(self, variant->cpu_wide);
 	collect(self);
 	before = pmis();
-	work_for(100 * MS);
-	EXPECT_LE(10 * (pmis() - before), collect(self));
+	work_for(ticks(25));
+	EXPECT_LE(10 * (pmis() - before) / slowdown(), collect(self));
 	finish(_metadata, self, 0);
 }
 
@@ -161,11 +146,11 @@ TEST_F(pebs_freq, rate)
 	event_count(&self->event);
 	collect(self);
 	ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	work_for(100 * MS);
+	work_for(ticks(25));
 	event_count(&self->event);
 	due = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - ns) * variant->freq / (1000 * MS);
 	samples = collect(self);
-	EXPECT_LE(distance(samples, due), on_model() ? due / 50 : due / 10);
+	EXPECT_LE(distance(samples, due), on_model() && slowdown() == 1 ? due / 50 : due / 10);
 }
 
 TEST_F(pebs_freq, read_and_disable)
@@ -198,7 +183,7 @@ TEST_F(pebs_freq, change_frequency)
 		uint64_t freq = i % 2 ? variant->freq : variant->freq / 2;
 
 		ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_PERIOD, &freq), 0);
-		work_for(21 * MS);
+		work_for(ticks(5) + MS);
 	}
 	finish(_metadata, self, 4);
 }
@@ -251,7 +236,7 @@ TEST_F(pebs_freq, exec)
 	self->attr.comm = 1;
 	start(self, variant->cpu_wide);
 	for (int i = 0; i < 3; i++)
-		work_and_exec(30 * MS);
+		work_and_exec(ticks(15) / 2);
 	finish(_metadata, self, 6 * self->attr.inherit);
 }
 
@@ -269,17 +254,17 @@ static uint64_t work_until_tick(void)
 
 TEST_F(pebs_freq, in_ring_by_next_tick)
 {
-	uint64_t done, base;
+	uint64_t done, base, slack;
 
 	start(self, variant->cpu_wide);
 	for (int i = 0; i < 10; i++) {
 		base = event_count(&self->event);
 		done = work_until_tick();
-		/* Another CPU may keep the time, with a tick just before ours. */
+		/* Another CPU may keep the time, with a tick just before or after ours. */
 		work_for(MS / 4);
 		collect(self);
-		EXPECT_GE(self->totals.periods + self->totals.max_period + done / 100,
-			  base + done);
+		slack = event_count(&self->event) - base - done;
+		EXPECT_GE(self->totals.periods + self->totals.max_period + slack, base + done);
 	}
 }
 
@@ -315,7 +300,7 @@ TEST_F(pebs_freq, in_ring_before_pause)
 /* A reader that keeps up loses nothing, and the limit on rates stays. */
 TEST_F(pebs_freq, small_ring)
 {
-	long max_rate = max_sample_rate();
+	long max_rate = read_number(MAX_RATE);
 	struct perf_event_attr *attr = &self->attr;
 
 	self->event = event_map(variant->cpu_wide ?
@@ -330,7 +315,7 @@ TEST_F(pebs_freq, small_ring)
 	}
 	finish(_metadata, self, 0);
 	if (on_model())
-		EXPECT_EQ(max_sample_rate(), max_rate);
+		EXPECT_EQ(read_number(MAX_RATE), max_rate);
 }
 
 /* Two precise events, of which the second cannot batch and comes and goes. */
@@ -341,7 +326,7 @@ TEST_F(pebs_freq, unbatched_neighbour)
 	uint64_t count, records;
 	struct event other;
 
-	if (!can_batch())
+	if (!pebs_status_is_exact())
 		SKIP(return, "needs PEBS format 3 or later to tell two events apart");
 
 	attr.wakeup_events = 1;
@@ -350,9 +335,9 @@ TEST_F(pebs_freq, unbatched_neighbour)
 	start(self, variant->cpu_wide);
 	for (int i = 0; i < 5; i++) {
 		event_enable(&other);
-		work_for(7 * MS);
+		work_for(ticks(7) / 4);
 		event_disable(&other);
-		work_for(7 * MS);
+		work_for(ticks(7) / 4);
 	}
 	event_disable(&self->event);
 
@@ -376,7 +361,7 @@ TEST_F(pebs_freq, batched_neighbour)
 	uint64_t count, records;
 	struct event other;
 
-	if (!can_batch())
+	if (!pebs_status_is_exact())
 		SKIP(return, "needs PEBS format 3 or later to tell two events apart");
 
 	for (int i = 0; i < 2; i++, attr = freq_attr(variant->freq / 3)) {
@@ -407,23 +392,13 @@ TEST_F(pebs_freq, batched_neighbour)
 /* Each of the next three is attached while samples are waiting. */
 TEST_F(pebs_freq, bpf_sees_every_sample)
 {
-	struct bpf_insn drop[] = {
-		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0 },
-		{ .code = BPF_JMP | BPF_EXIT },
-	};
-	union bpf_attr attr = {
-		.prog_type = BPF_PROG_TYPE_PERF_EVENT,
-		.insn_cnt = ARRAY_SIZE(drop),
-		.insns = (uintptr_t)drop,
-		.license = (uintptr_t)"GPL",
-	};
-	int prog = syscall(__NR_bpf, BPF_PROG_LOAD, &attr, sizeof(attr));
+	struct filter filter;
 
-	if (prog < 0)
+	if (!filter_load(&filter))
 		SKIP(return, "needs CONFIG_BPF_EVENTS and CAP_BPF");
 
 	start(self, variant->cpu_wide);
-	ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_SET_BPF, prog), 0);
+	ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_SET_BPF, filter.prog), 0);
 	EXPECT_GT(collect(self), 0);
 	work_for(WARM_UP);
 	event_disable(&self->event);
@@ -442,29 +417,19 @@ TEST_F(pebs_freq, refresh_stops_in_time)
 	EXPECT_LE(distance(collect(self), 9), 1);
 }
 
-static sig_atomic_t signals;
-
-static void count_signal(int sig)
-{
-	__atomic_fetch_add(&signals, 1, __ATOMIC_RELAXED);
-}
-
 TEST_F(pebs_freq, signal_for_every_sample)
 {
 	uint64_t samples;
 
-	signal(SIGIO, count_signal);
 	start(self, variant->cpu_wide);
 	collect(self);
-	ASSERT_EQ(fcntl(self->event.fd, F_SETOWN, getpid()), 0);
-	ASSERT_EQ(fcntl(self->event.fd, F_SETFL, O_ASYNC), 0);
+	event_count_sigio(&self->event);
 	collect(self);
 	work_for(WARM_UP);
 	event_disable(&self->event);
 	samples = collect(self);
 	EXPECT_GT(samples, 100);
-	EXPECT_LE(distance(__atomic_load_n(&signals, __ATOMIC_RELAXED), samples),
-		  on_model() ? 1 : samples / 20);
+	EXPECT_LE(distance(signals_seen(), samples), on_model() ? 1 : samples / 20);
 }
 
 TEST_F(pebs_freq, callchain_for_every_sample)

@@ -54,6 +54,8 @@ struct sample {
 			uint64_t abi, reg;	/* the first in sample_regs_intr */
 		};
 		uint64_t group[3];		/* with PERF_FORMAT_GROUP */
+		uint64_t phys_addr;
+		uint64_t code_page_size;
 	};
 };
 
@@ -121,6 +123,13 @@ static inline struct perf_event_attr period_attr(uint64_t period)
 	return attr;
 }
 
+/* No auto-reload, and a field that no record has. It comes after all that tests read. */
+static inline void never_batch(struct perf_event_attr *attr)
+{
+	attr->wakeup_events = INT32_MAX;
+	attr->sample_type |= PERF_SAMPLE_CGROUP;
+}
+
 /* Have each sample show the register in which branches() keeps its owner. */
 static inline void sample_owner(struct perf_event_attr *attr)
 {
@@ -128,21 +137,26 @@ static inline void sample_owner(struct perf_event_attr *attr)
 	attr->sample_regs_intr = 1 << REG_DI;
 }
 
+static inline int move_to_cpu(int cpu)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	return sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
 /* Stay on this CPU. Returns why PEBS cannot be tested on it, or NULL. */
 static inline const char *pebs_setup(void)
 {
 	struct perf_event_attr attr = period_attr(1000000);
-	cpu_set_t cpus;
 	int fd;
 
 	if (access("/sys/bus/event_source/devices/cpu/format/ldlat", F_OK) ||
 	    !cpuid_leaf(0xa, 0).eax)
 		return "needs x86-64 and an Intel PMU with one kind of core";
 
-	CPU_ZERO(&cpus);
-	CPU_SET(sched_getcpu(), &cpus);
-	MUST(sched_setaffinity(0, sizeof(cpus), &cpus));
-
+	MUST(move_to_cpu(sched_getcpu()));
 	fd = sys_perf_event_open(&attr, -1, sched_getcpu());
 	if (fd < 0)
 		return errno == EACCES || errno == EPERM ? "needs CAP_PERFMON" : "needs PEBS";
@@ -163,10 +177,9 @@ static inline struct event event_map(int fd, size_t pages)
  * Open an event on the calling task from another process, as perf record does.
  * An event that a process opens on itself is not batched.
  */
-static inline int open_watched(struct perf_event_attr *attr, int leader)
+static inline int open_watched_on(struct perf_event_attr *attr, int cpu, int leader)
 {
 	pid_t target = gettid();
-	int cpu = sched_getcpu();
 	int status;
 	pid_t pid;
 
@@ -176,6 +189,11 @@ static inline int open_watched(struct perf_event_attr *attr, int leader)
 
 	MUST(waitpid(pid, &status, 0));
 	return MUST((int8_t)WEXITSTATUS(status));
+}
+
+static inline int open_watched(struct perf_event_attr *attr, int leader)
+{
+	return open_watched_on(attr, sched_getcpu(), leader);
 }
 
 static inline struct event event_open(struct perf_event_attr *attr, bool cpu_wide)

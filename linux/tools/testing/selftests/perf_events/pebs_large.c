@@ -126,7 +126,8 @@ TEST_F(pebs_large, exit_path)
 		struct event event;
 		struct sample s;
 
-		self->attr.wakeup_events = unbatched ? INT32_MAX : 0;
+		if (unbatched)
+			never_batch(&self->attr);
 		event = event_open(&self->attr, true);
 		event_enable(&event);
 		for (int i = 0; i < 100000 && samples[unbatched] < 2000; i++) {
@@ -266,7 +267,7 @@ TEST_F(pebs_large, switch_tail)
 	batched = ping_pong_strays(&self->attr);
 
 	/* The stack changes a little before current does, whatever the PMU. */
-	self->attr.wakeup_events = INT32_MAX;
+	never_batch(&self->attr);
 	unbatched = ping_pong_strays(&self->attr);
 	TH_LOG("on the wrong stack: %.1f%%, unbatched %.1f%%", batched, unbatched);
 	EXPECT_TRUE(batched <= unbatched + 1);
@@ -288,6 +289,8 @@ TEST_F(pebs_large, late_interrupt)
 	event = event_open(&self->attr, false);
 	event_enable(&event);
 	for (int i = 0; i < 1000000 && self->totals.samples < 4000; i++) {
+		/* Or the records could keep to one part of the loop. */
+		branches(0, 1 + rand() % 200);
 		event_count(&event);
 		event_collect(&event, &self->attr, &self->totals);
 	}

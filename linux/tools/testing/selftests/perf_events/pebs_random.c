@@ -18,8 +18,6 @@
 #define SAMPLE_TYPE	(PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_ID |	\
 			 PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_INTR)
 
-#define PICK(array)	((array)[rand() % ARRAY_SIZE(array)])
-
 /* Branches under two names, instructions, loads and stores. */
 static const uint64_t configs[] = { 0x00c4, 0x04c4, 0x00c0, 0x81d0, 0x82d0 };
 /* Equal periods collide, and so does every second 1009 with 2019. */
@@ -42,13 +40,19 @@ struct game {
 	uint64_t first_record, in_doubt;
 };
 
+/* A slow kernel needs longer ones, or it would do nothing but sample itself. */
+static uint64_t pick_period(void)
+{
+	return periods[rand() % ARRAY_SIZE(periods)] * slowdown();
+}
+
 static bool choose_event(struct game *g, struct player *p)
 {
 	int levels = 1 + rand() % 3;
 
-	p->attr = period_attr(PICK(periods));
+	p->attr = period_attr(pick_period());
 	p->attr.type = PERF_TYPE_RAW;
-	p->attr.config = PICK(configs);
+	p->attr.config = configs[rand() % ARRAY_SIZE(configs)];
 	p->attr.exclude_user = !(levels & 1);
 	p->attr.exclude_kernel = !(levels & 2);
 	p->attr.sample_type = SAMPLE_TYPE;
@@ -62,16 +66,18 @@ static bool choose_event(struct game *g, struct player *p)
 		p->attr.sample_regs_intr |= 1 << REG_CS;
 		break;
 	case 1:		/* no auto-reload */
-		p->attr.wakeup_events = INT32_MAX;
+		never_batch(&p->attr);
 		break;
 	case 2:
 		p->attr.freq = 1;
-		p->attr.sample_freq = 10000;
+		p->attr.sample_freq = 10000 / slowdown();
 		break;
 	case 3:		/* for its interrupts, and to take counters */
 		p->attr.precise_ip = 0;
 		break;
 	}
+	if (!p->attr.wakeup_events && rand() % 4 == 0)
+		p->attr.wakeup_events = 2 + rand() % 63;
 
 	for (struct player *other = g->players; other < p; other++) {
 		if (other->selector == p->selector)
@@ -127,7 +133,7 @@ static void work(int rounds)
 static void move(struct __test_metadata *_metadata, struct game *g)
 {
 	struct player *p = &g->players[rand() % g->nr];
-	uint64_t period = PICK(periods);
+	uint64_t period = pick_period();
 
 	switch (rand() % 16) {
 	case 0 ... 3:

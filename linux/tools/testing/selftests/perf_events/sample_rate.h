@@ -15,6 +15,15 @@ struct rate_limit {
 	long rate, percent;
 };
 
+/*
+ * Set PEBS_SLOWDOWN to about 20 for a kernel with KASAN and lockdep. Samples take
+ * so much of its time that no event's rate is stable.
+ */
+static inline int slowdown(void)
+{
+	return atoi(getenv("PEBS_SLOWDOWN") ?: "") ?: 1;
+}
+
 static inline long read_number(const char *path)
 {
 	int fd = MUST(open(path, O_RDONLY));

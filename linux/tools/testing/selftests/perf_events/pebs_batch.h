@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Telling whether samples come in batches, and things that must see each one. */
+#ifndef PEBS_BATCH_H
+#define PEBS_BATCH_H
+
+#include <linux/bpf.h>
+
+#include "sample_rate.h"
+
+/* Enough for the period of a frequency event to settle, even at HZ=100. */
+#define WARM_UP		(50 * MS)
+
+/* The time of @n ticks, and no less than they take at HZ=250. */
+static inline uint64_t ticks(int n)
+{
+	struct timespec tick;
+
+	MUST(clock_getres(CLOCK_MONOTONIC_COARSE, &tick));
+	return n * (tick.tv_nsec > 4 * MS ? tick.tv_nsec : 4 * MS);
+}
+
+/*
+ * Like pebs_setup_rate(), with a limit out of reach. The limit is per tick, so
+ * on a CPU that runs without ticks any rate would come up against HIGH_RATE.
+ */
+static inline const char *pebs_setup_unthrottled(struct rate_limit *saved)
+{
+	const char *missing = pebs_setup_rate(saved);
+
+	if (missing)
+		return missing;
+	if (!has_eventing_ip())
+		return "needs PEBS format 2 or later";
+
+	set_rate_limit(1000 * HIGH_RATE, 0);
+
+	/* That logs a line. On PREEMPT_RT, wakeups then wait for the next tick. */
+	usleep(ticks(2) / 1000);
+	return NULL;
+}
+
+/* Can the kernel take a sample's time from its record? */
+static inline bool pebs_has_time(void)
+{
+	struct perf_event_attr attr = { .size = sizeof(attr), .exclude_kernel = 1 };
+	struct event probe = event_map(MUST(sys_perf_event_open(&attr, 0, -1)), 0);
+	bool stable_tsc = probe.page->cap_user_time;
+
+	event_close(&probe);
+	return stable_tsc && pebs_status_is_exact();
+}
+
+/* Without time stamps, so that it can batch whatever the state of the TSC. */
+static inline struct perf_event_attr untimed_freq_attr(uint64_t freq)
+{
+	struct perf_event_attr attr = freq_attr(freq);
+
+	attr.sample_type &= ~PERF_SAMPLE_TIME;
+	return attr;
+}
+
+/* The last CPU that we may move to, other than this one, or -1. */
+static inline int other_cpu(void)
+{
+	int here = sched_getcpu(), cpu = sysconf(_SC_NPROCESSORS_CONF);
+
+	while (--cpu >= 0 && (cpu == here || move_to_cpu(cpu)))
+		;
+	MUST(move_to_cpu(here));
+	return cpu;
+}
+
+/* The PMIs that this CPU has taken. */
+static inline uint64_t pmis(void)
+{
+	FILE *file = fopen("/proc/interrupts", "r");
+	char word[32], cpu[32];
+	int column = 0;
+	uint64_t n = 0;
+
+	MUST(file ? 0 : -1);
+	snprintf(cpu, sizeof(cpu), "CPU%d", sched_getcpu());
+	while (fscanf(file, "%31s", word) == 1 && strcmp(word, cpu))
+		column++;
+	while (fscanf(file, "%31s", word) == 1 && strcmp(word, "PMI:"))
+		;
+	while (column-- >= 0) {
+		MUST(fscanf(file, "%31s", word) == 1 ? 0 : -1);
+		n = strtoull(word, NULL, 10);
+	}
+	fclose(file);
+	return n;
+}
+
+/* A BPF program that counts its runs, and lets no sample through. */
+struct filter {
+	int prog, map;
+};
+
+static inline bool filter_load(struct filter *filter)
+{
+	union bpf_attr map = {
+		.map_type	= BPF_MAP_TYPE_ARRAY,
+		.key_size	= sizeof(uint32_t),
+		.value_size	= sizeof(uint64_t),
+		.max_entries	= 1,
+	};
+	int fd = syscall(__NR_bpf, BPF_MAP_CREATE, &map, sizeof(map));
+	struct bpf_insn insns[] = {
+		{ BPF_LD | BPF_DW | BPF_IMM, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, .imm = fd },
+		{},
+		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_2, .imm = 1 },
+		{ BPF_STX | BPF_DW | BPF_ATOMIC, BPF_REG_1, BPF_REG_2, .imm = BPF_ADD },
+		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, .imm = 0 },
+		{ BPF_JMP | BPF_EXIT },
+	};
+	union bpf_attr prog = {
+		.prog_type	= BPF_PROG_TYPE_PERF_EVENT,
+		.insn_cnt	= ARRAY_SIZE(insns),
+		.insns		= (uintptr_t)insns,
+		.license	= (uintptr_t)"GPL",
+	};
+
+	filter->map = fd;
+	filter->prog = syscall(__NR_bpf, BPF_PROG_LOAD, &prog, sizeof(prog));
+	return filter->prog >= 0;
+}
+
+static inline uint64_t filter_runs(const struct filter *filter)
+{
+	union bpf_attr lookup;
+	uint32_t key = 0;
+	uint64_t runs;
+
+	memset(&lookup, 0, sizeof(lookup));
+	lookup.map_fd = filter->map;
+	lookup.key = (uintptr_t)&key;
+	lookup.value = (uintptr_t)&runs;
+	MUST(syscall(__NR_bpf, BPF_MAP_LOOKUP_ELEM, &lookup, sizeof(lookup)));
+	return runs;
+}
+
+static sig_atomic_t signals;
+
+static inline void count_signal(int sig)
+{
+	__atomic_fetch_add(&signals, 1, __ATOMIC_RELAXED);
+}
+
+static inline uint64_t signals_seen(void)
+{
+	return __atomic_load_n(&signals, __ATOMIC_RELAXED);
+}
+
+static inline void event_count_sigio(struct event *event)
+{
+	signal(SIGIO, count_signal);
+	MUST(fcntl(event->fd, F_SETOWN, getpid()));
+	MUST(fcntl(event->fd, F_SETFL, O_ASYNC));
+}
+
+static inline void count_sigtrap(struct perf_event_attr *attr)
+{
+	signal(SIGTRAP, count_signal);
+	attr->sigtrap = 1;
+	attr->remove_on_exec = 1;
+}
+
+#endif /* PEBS_BATCH_H */

@@ -1,0 +1,264 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Precise events go on batching, and stay right, as they move on and off the PMU. */
+#define _GNU_SOURCE
+
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <linux/magic.h>
+
+#include "kselftest_harness.h"
+#include "pebs_batch.h"
+
+#define CGROUPS		"/sys/fs/cgroup"
+#define PERIOD		10000
+/* The model's name for user-space branches. */
+#define SELECTOR	(0x00c4 | 1 << 16)
+
+FIXTURE(pebs_sched) {
+	struct rate_limit saved;
+	char cgroup[64], online[64];
+	struct perf_event_attr attr;
+	struct totals totals;
+	struct event event;
+	uint64_t first_record, true_start;
+	uint64_t pmis_before, samples_before;
+};
+
+FIXTURE_VARIANT(pebs_sched) {
+	uint64_t freq;
+	uint32_t wakeup_events;
+	uint64_t samples_per_pmi;
+};
+
+FIXTURE_VARIANT_ADD(pebs_sched, fixed) {
+	.samples_per_pmi = 50,
+};
+
+FIXTURE_VARIANT_ADD(pebs_sched, wakeup_events) {
+	.wakeup_events = 64,
+	.samples_per_pmi = 25,
+};
+
+/* It may have to settle each time that it comes back. */
+FIXTURE_VARIANT_ADD(pebs_sched, frequency) {
+	.freq = 20000,
+	.samples_per_pmi = 3,
+};
+
+FIXTURE_SETUP(pebs_sched)
+{
+	const char *missing = pebs_setup_unthrottled(&self->saved);
+
+	if (missing)
+		SKIP(return, "%s", missing);
+	self->attr = variant->freq ? untimed_freq_attr(variant->freq) : period_attr(PERIOD);
+	self->attr.wakeup_events = variant->wakeup_events;
+	sample_owner(&self->attr);
+}
+
+FIXTURE_TEARDOWN_PARENT(pebs_sched)
+{
+	if (self->cgroup[0])
+		EXPECT_EQ(rmdir(self->cgroup), 0);
+	if (self->online[0])
+		write_number(self->online, 1);
+	restore_rate_limit(&self->saved);
+}
+
+/* Long enough for many batches. */
+static uint64_t stint(FIXTURE_DATA(pebs_sched) * self)
+{
+	return self->attr.freq ? ticks(10) : 15 * MS;
+}
+
+static uint64_t true_count(void)
+{
+	uint64_t slot, count;
+
+	model_pair(MODEL_SELECTOR, SELECTOR, &slot, &count);
+	MUST(slot ? 0 : -1);
+	return count;
+}
+
+/* Count PMIs from here on. */
+static void mark(FIXTURE_DATA(pebs_sched) * self)
+{
+	event_count(&self->event);
+	event_collect(&self->event, &self->attr, &self->totals);
+	self->samples_before = self->totals.samples;
+	self->pmis_before = pmis();
+}
+
+static void start(FIXTURE_DATA(pebs_sched) * self, int fd)
+{
+	self->totals = (struct totals) {};
+	self->event = event_map(fd, RING_PAGES);
+	if (on_model()) {
+		self->first_record = model_records();
+		self->true_start = true_count();
+	}
+	mark(self);
+	event_enable(&self->event);
+}
+
+/* @heirs: how many inherited events ended in the middle of a period. */
+static void expect_consistent(struct __test_metadata *_metadata, FIXTURE_DATA(pebs_sched) * self,
+			      int heirs)
+{
+	uint64_t count = event_count(&self->event);
+	struct totals *t = &self->totals;
+
+	event_collect(&self->event, &self->attr, t);
+	EXPECT_GT(t->owned, 200);
+	EXPECT_EQ(t->wrong_task, 0);
+	EXPECT_EQ(t->lost, 0);
+	EXPECT_LE(distance(count, t->periods),
+		  (1 + heirs) * t->max_period + (on_model() ? 0 : count / 100));
+}
+
+static void expect_batched(struct __test_metadata *_metadata, FIXTURE_DATA(pebs_sched) * self,
+			   uint64_t samples_per_pmi)
+{
+	uint64_t samples = self->totals.samples - self->samples_before;
+	uint64_t taken = pmis() - self->pmis_before;
+
+	TH_LOG("%d PMIs for %d samples", (int)taken, (int)samples);
+	if (!(self->attr.freq || self->attr.wakeup_events) || pebs_status_is_exact())
+		EXPECT_LE(samples_per_pmi * taken / slowdown(), samples);
+}
+
+/* For an event that has run on this CPU alone. */
+static void finish(struct __test_metadata *_metadata, FIXTURE_DATA(pebs_sched) * self,
+		   uint64_t samples_per_pmi, int heirs)
+{
+	event_disable(&self->event);
+	expect_consistent(_metadata, self, heirs);
+	expect_batched(_metadata, self, samples_per_pmi);
+	if (on_model()) {
+		EXPECT_EQ(self->totals.samples, model_records() - self->first_record);
+		EXPECT_EQ(event_count(&self->event), true_count() - self->true_start);
+	}
+}
+
+TEST_F(pebs_sched, inheritance)
+{
+	self->attr.inherit = 1;
+	start(self, open_watched(&self->attr, -1));
+	work_in_threads(1, stint(self));
+	if (!MUST(fork())) {
+		work_in_threads(1, stint(self));
+		_exit(0);
+	}
+	MUST(wait(NULL));
+	work_for(stint(self));
+	finish(_metadata, self, variant->samples_per_pmi, 3);
+}
+
+/* There is one event too many for the general counters. */
+TEST_F(pebs_sched, multiplexing)
+{
+	int counters = cpuid_leaf(0xa, 0).eax >> 8 & 0xff;
+	struct perf_event_attr filler = period_attr(0);
+
+	filler.config = PERF_COUNT_HW_BRANCH_MISSES;
+	filler.precise_ip = 0;
+	filler.disabled = 0;
+	for (int i = 0; i < counters; i++)
+		open_watched(&filler, -1);
+
+	start(self, open_watched(&self->attr, -1));
+	work_for(ticks(2 * (counters + 1)));
+	finish(_metadata, self, variant->samples_per_pmi, 0);
+	EXPECT_LT(self->event.page->time_running, self->event.page->time_enabled / 100 * 98);
+}
+
+/* A task outside the cgroup cuts in. Any sample of it would have the wrong owner. */
+TEST_F(pebs_sched, cgroup)
+{
+	char path[sizeof(self->cgroup)], procs[2 * sizeof(path)];
+	struct statfs fs;
+	pid_t outsider;
+
+	snprintf(path, sizeof(path), CGROUPS "/pebs_sched.%d", getpid());
+	if (statfs(CGROUPS, &fs) || fs.f_type != CGROUP2_SUPER_MAGIC || mkdir(path, 0755))
+		SKIP(return, "needs to make a version 2 cgroup in " CGROUPS);
+	memcpy(self->cgroup, path, sizeof(path));
+
+	outsider = MUST(fork());
+	if (!outsider) {
+		MUST(prctl(PR_SET_PDEATHSIG, SIGKILL));
+		for (;;) {
+			usleep(5000);
+			branches(0, 10 * PERIOD);
+		}
+	}
+	snprintf(procs, sizeof(procs), "%s/cgroup.procs", path);
+	write_number(procs, getpid());
+
+	start(self, MUST(syscall(__NR_perf_event_open, &self->attr, MUST(open(path, O_RDONLY)),
+				 sched_getcpu(), -1, PERF_FLAG_PID_CGROUP)));
+	work_for(2 * stint(self));
+	finish(_metadata, self, variant->samples_per_pmi, 0);
+	MUST(kill(outsider, SIGKILL));
+	MUST(wait(NULL));
+}
+
+/* Move to a CPU that can be taken offline, and return it, or -1. */
+static int move_to_removable_cpu(FIXTURE_DATA(pebs_sched) * self)
+{
+	int other = other_cpu(), cpu = sched_getcpu() ?: other;
+	char path[sizeof(self->online)];
+
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/online", cpu);
+	if (other < 0 || access(path, W_OK))
+		return -1;
+
+	memcpy(self->online, path, sizeof(path));
+	MUST(move_to_cpu(cpu));
+	return cpu;
+}
+
+/* The event follows its task off the CPU, and back. */
+TEST_F(pebs_sched, hotplug_task)
+{
+	int cpu = move_to_removable_cpu(self);
+
+	if (cpu < 0)
+		SKIP(return, "needs two CPUs and CPU hotplug");
+
+	start(self, open_watched_on(&self->attr, -1, -1));
+	work_for(stint(self));
+	write_number(self->online, 0);
+	work_for(stint(self));
+	write_number(self->online, 1);
+	MUST(move_to_cpu(cpu));
+	mark(self);
+	work_for(stint(self));
+
+	event_disable(&self->event);
+	expect_consistent(_metadata, self, 0);
+	expect_batched(_metadata, self, variant->samples_per_pmi);
+}
+
+/* The event ends with its CPU, and a new one works when the CPU is back. */
+TEST_F(pebs_sched, hotplug_cpu)
+{
+	int cpu = move_to_removable_cpu(self);
+
+	if (cpu < 0)
+		SKIP(return, "needs two CPUs and CPU hotplug");
+
+	start(self, MUST(sys_perf_event_open(&self->attr, -1, cpu)));
+	work_for(stint(self));
+	write_number(self->online, 0);
+	expect_consistent(_metadata, self, 0);
+
+	write_number(self->online, 1);
+	MUST(move_to_cpu(cpu));
+	start(self, MUST(sys_perf_event_open(&self->attr, -1, cpu)));
+	work_for(stint(self));
+	finish(_metadata, self, variant->samples_per_pmi, 0);
+}
+
+TEST_HARNESS_MAIN
