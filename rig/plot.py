@@ -18,8 +18,9 @@ set xlabel "samples a second"
 set xrange [80:62500]
 set xtics ("100" 100, "1,000" 1000, "10,000" 10000, "50,000" 50000)
 set style data linespoints
-set key bottom left
+set key off
 do for [panel = 0:1] {
+    if (panel) { set key bottom left }
     set title panel ? "Kernel instructions per sample" : "PMIs per sample"
     set yrange [(panel ? 100 : 0.001):(panel ? 20000 : 2)]
     plot $rows using 1:(column(2 + panel)) title "stock" lc "#d55e00" pt 5, \\
