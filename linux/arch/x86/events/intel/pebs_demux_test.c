@@ -12,7 +12,7 @@
 #define FIXED		GENMASK_ULL(34, 32)
 
 /* Four counters, each off or counting user code, kernel code, both or neither. */
-static void for_each_case(struct kunit *test, bool exact,
+static void try_all_cases(struct kunit *test, bool exact,
 			  void (*check)(struct kunit *test, const struct pebs_snapshot *snap,
 					u64 status, enum pebs_origin origin))
 {
@@ -81,7 +81,7 @@ static void check_explained(struct kunit *test, const struct pebs_snapshot *snap
 /* A record is kept if and only if one counter alone explains it. */
 static void test_elimination(struct kunit *test)
 {
-	for_each_case(test, false, check_explained);
+	try_all_cases(test, false, check_explained);
 }
 
 static void check_unexplained(struct kunit *test, const struct pebs_snapshot *snap,
@@ -102,7 +102,7 @@ static void check_unexplained(struct kunit *test, const struct pebs_snapshot *sn
 /* A record that contradicts itself is not dropped, and no suspect is left out. */
 static void test_contradiction(struct kunit *test)
 {
-	for_each_case(test, false, check_unexplained);
+	try_all_cases(test, false, check_unexplained);
 }
 
 static void check_exact(struct kunit *test, const struct pebs_snapshot *snap,
@@ -116,7 +116,7 @@ static void check_exact(struct kunit *test, const struct pebs_snapshot *snap,
 
 static void test_exact(struct kunit *test)
 {
-	for_each_case(test, true, check_exact);
+	try_all_cases(test, true, check_exact);
 }
 
 static void check_other_bits(struct kunit *test, const struct pebs_snapshot *snap,
@@ -136,8 +136,8 @@ static void check_other_bits(struct kunit *test, const struct pebs_snapshot *sna
 /* Flags and plain counters change nothing; a counter that cannot be is fatal. */
 static void test_other_bits(struct kunit *test)
 {
-	for_each_case(test, false, check_other_bits);
-	for_each_case(test, true, check_other_bits);
+	try_all_cases(test, false, check_other_bits);
+	try_all_cases(test, true, check_other_bits);
 }
 
 static void test_adaptive_size(struct kunit *test)
