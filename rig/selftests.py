@@ -103,7 +103,8 @@ def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
     target = guest.prepare(guest.Machine(builds.qemu(), *MACHINES[machine]),
                            kernel, builds.selftests())
     rows = [row for row in expected_rows()
-            if row.program == program and row.covers(machine)]
+            if row.program == program
+            and (row.covers(machine) or row.covers(f"{machine}/{kernel}"))]
     command = f"/opt/selftests/{program}"
     if kernel == "nohz":
         command = f"taskset -c 1 {command}"

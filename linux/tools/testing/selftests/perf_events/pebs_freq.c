@@ -237,7 +237,8 @@ TEST_F(pebs_freq, exec)
 	start(self, variant->cpu_wide);
 	for (int i = 0; i < 3; i++)
 		work_and_exec(ticks(15) / 2);
-	finish(_metadata, self, 6 * self->attr.inherit);
+	/* The rate collapses at each exec, which can restart the period. */
+	finish(_metadata, self, 3 + 6 * self->attr.inherit);
 }
 
 /* Work until CLOCK_MONOTONIC_COARSE moves. Returns the branches before that. */
