@@ -91,7 +91,8 @@ def judge(cases: list[Case], rows: list[Expected], stock: bool,
     for case in cases:
         wanted = next((row.stock if stock else row.patched for row in rows
                        if fnmatchcase(case.name, row.test)), "no such test")
-        yield expect(case.name, case.result == wanted,
+        allowed = ("pass", "fail") if stock and wanted == "any" else (wanted,)
+        yield expect(case.name, case.result in allowed,
                      f"expected.txt says {wanted}, but it is {case.result}:\n"
                      f"{case.detail}")
     for row in rows:

@@ -331,7 +331,8 @@ TEST_F(reader, mix)
 	work_for(WARM_UP);
 	before = pmis();
 	samples = expect_wakeups(_metadata, &attrs[2], &events[2]);
-	EXPECT_LE(5 * (pmis() - before) / slowdown(), samples);
+	/* At HZ=1000, the frequency event allows only ten records. */
+	EXPECT_LE(3 * (pmis() - before) / slowdown(), samples);
 
 	samples = 0;
 	for (int i = 0; i < 3; i++) {
