@@ -253,19 +253,22 @@ static uint64_t work_until_tick(void)
 	return done - 10000;
 }
 
+/* By the length of a tick, as the CPU that keeps the time may be late with its own. */
 TEST_F(pebs_freq, in_ring_by_next_tick)
 {
-	uint64_t done, base, slack;
+	struct timespec tick;
+	uint64_t done, base;
 
+	MUST(clock_getres(CLOCK_MONOTONIC_COARSE, &tick));
 	start(self, variant->cpu_wide);
 	for (int i = 0; i < 10; i++) {
 		base = event_count(&self->event);
-		done = work_until_tick();
-		/* Another CPU may keep the time, with a tick just before or after ours. */
-		work_for(MS / 4);
 		collect(self);
-		slack = event_count(&self->event) - base - done;
-		EXPECT_GE(self->totals.periods + self->totals.max_period + slack, base + done);
+		done = 3 * self->totals.max_period;
+		branches(gettid(), done);
+		work_for(tick.tv_nsec + MS / 4);
+		collect(self);
+		EXPECT_GE(self->totals.periods + self->totals.max_period, base + done);
 	}
 }
 
