@@ -58,7 +58,7 @@ typedef struct IntelPMUCounter {
     unsigned slot;
 } IntelPMUCounter;
 
-/* The part that a CPU reset clears */
+/* The part that a CPU reset clears, and INIT keeps */
 typedef struct IntelPMUState {
     /*
      * Shared with generated code.  The lanes are @lanes + @block: within a
@@ -129,6 +129,8 @@ typedef struct IntelPMUConfig {
 bool intel_pmu_realize(X86CPU *cpu, Error **errp);
 void intel_pmu_finalize(X86CPU *cpu);
 void intel_pmu_reset(CPUArchState *env);
+/* Act on changed registers.  The translation block must end here. */
+void intel_pmu_reprogram(CPUArchState *env);
 void intel_pmu_cpuid(CPUArchState *env, uint32_t leaf, uint32_t subleaf,
                      uint32_t *eax, uint32_t *ebx,
                      uint32_t *ecx, uint32_t *edx);

@@ -376,6 +376,37 @@ TEST_F(pebs_demux, read_while_armed)
 	}
 }
 
+/* The counter overflows inside read(), at one instruction after another. */
+TEST_F(pebs_demux, read_at_overflow)
+{
+	for (int precise = 0; precise < 2; precise++) {
+		struct perf_event_attr attr = period_attr(2003 * slowdown());
+		uint64_t count = 0, before;
+		struct event event;
+		int jumps = 0;
+
+		attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+		attr.exclude_kernel = 0;
+		attr.exclude_user = 1;
+		attr.precise_ip = precise;
+		never_batch(&attr);
+		event = event_open(&attr, false);
+		set_rate_limit(10 * HIGH_RATE, 0);
+		event_enable(&event);
+		for (int i = 0; i < 5000; i++) {
+			/* The last overflow is to come after the last read. */
+			for (int calls = 20 + i % 23; calls; calls--)
+				getppid();
+			before = count;
+			event_count(&event);
+			count = event_count(&event);
+			jumps += count - before > NEVER;
+		}
+		event_close(&event);
+		EXPECT_EQ(jumps, 0);
+	}
+}
+
 /* The event stops between a record and its interrupt. */
 TEST_F(pebs_demux, stop_before_interrupt)
 {

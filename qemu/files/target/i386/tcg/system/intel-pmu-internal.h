@@ -136,8 +136,6 @@ static inline bool pmu_control(IntelPMUState *pmu, int i,
 
 /* Bring the counters up to the last step that has finished. */
 void intel_pmu_sync(CPUX86State *env);
-/* Act on changed registers.  The translation block must end here. */
-void intel_pmu_reprogram(CPUX86State *env);
 
 /* intel-pebs.c */
 
