@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # Every target is a command of rig/__main__.py: see `make help`.
 
-TARGETS := help demo test test-all bench run shell tree refresh series \
-	clean clean-cache
-VARIABLES := KSRC QEMU_SRC CPU KERNEL SMP MODEL CMD SHARE TIMEOUT T
+TARGETS := help demo test test-all bench audit run shell tree refresh \
+	series clean clean-cache
+VARIABLES := KSRC QEMU_SRC CPU KERNEL SMP MODEL CMD SHARE TIMEOUT T PERFMON
 PYTHON := /usr/bin/python3
 
 # The values reach the rig as typed: neither make nor a shell expands them.

@@ -10,7 +10,8 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import bench, builds, debian, demo, drain, guest, plot, suite, trees
+from . import (audit, bench, builds, debian, demo, drain, event_lists, guest,
+               plot, suite, trees)
 from .paths import BUILD, CACHE, ROOT
 from .proc import RigError, disk_full, exclusive, say
 from .projects import LINUX, QEMU
@@ -21,6 +22,7 @@ Variables:
   KSRC=      your own Linux 7.3.y tree or tarball, or "debian" (the default)
   QEMU_SRC=  the same for QEMU 10.0.y; a tree keeps its base until told
   T=         test, test-all: only these tests, such as T=model/skylake
+  PERFMON=   audit: a checkout of intel/perfmon, in place of Linux's lists
 For run and shell:
   CPU=       {" ".join(guest.CPUS)} (default skylake)
   KERNEL=    {" ".join(builds.KERNELS)} (default patched)
@@ -150,6 +152,18 @@ def run_bench() -> None:
     print(speed())
 
 
+def run_audit() -> None:
+    """compare each kernel's event constraints with Intel's lists"""
+    perfmon = variable("PERFMON")
+    lists = event_lists.Lists(Path(perfmon).expanduser()) if perfmon else None
+    make_trees()
+    with exclusive():
+        measure = audit.prepare(lists)
+    report = measure()
+    print(report)
+    sys.exit(bool(report.faults("patched") or report.unused))
+
+
 def test(everything: bool = False) -> None:
     """run the tests on stock and patched, and the checks of the series"""
     jobs = suite.select(variable("T"), everything)
@@ -194,9 +208,9 @@ def show_help() -> None:
 
 COMMANDS: dict[str, Callable[[], None]] = {
     "demo": run_demo, "test": test, "test-all": test_all, "bench": run_bench,
-    "run": run, "shell": shell, "tree": make_trees, "refresh": refresh,
-    "series": series, "clean": clean, "clean-cache": clean_cache,
-    "help": show_help,
+    "audit": run_audit, "run": run, "shell": shell, "tree": make_trees,
+    "refresh": refresh, "series": series, "clean": clean,
+    "clean-cache": clean_cache, "help": show_help,
 }
 
 

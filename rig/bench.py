@@ -66,6 +66,8 @@ ROWS = [
     *per_switch("switch_cpu", "CPU-wide"),
     *per_switch("switch_fixed", "-a -c"),
     *per_switch("switch_wakeup", "-a, wakeups"),
+    at_most("group_count.insns", "group of 4 on and off: instructions", 1.03),
+    at_most("group_precise.insns", "the same, precise: instructions", 1.03),
     *(Row(f"step.{way}_ms", f"100-fold step {way}: ms to settle",
           "2x and a tick", lambda stock, patched: patched
           <= 2 * stock + TICK_MS) for way in ("down", "up")),

@@ -13,7 +13,8 @@ from .jobs import Job, Outcome, Run, expect
 from .paths import BUILD, CACHE, ROOT
 from .proc import attempt
 
-KUNIT_SUITES = ("perf_batch", "pebs_demux", "pebs_threshold")
+KUNIT_SUITES = ("perf_batch", "pebs_demux", "pebs_threshold",
+                "intel_constraints")
 BOOT = """
 set -e
 cat /sys/devices/system/cpu/cpu2/topology/thread_siblings_list

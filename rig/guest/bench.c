@@ -215,6 +215,36 @@ static void sleeper(const char *name, bool cpu_wide)
 	event_close(&event);
 }
 
+/* Putting a group of four on the PMU and taking it off: the least of many tries. */
+static void group_cost(const char *name, int precise)
+{
+	static const uint64_t configs[] = { 0x00c4, 0x00c5, 0x81d0, 0x01c2 };
+	struct perf_event_attr attr = period_attr(precise ? INT32_MAX : 0);
+	uint64_t before, after, user, least = UINT64_MAX;
+	int fds[ARRAY_SIZE(configs)];
+
+	attr.type = PERF_TYPE_RAW;
+	attr.precise_ip = precise;
+	for (int i = 0; i < ARRAY_SIZE(fds); i++) {
+		attr.config = configs[i];
+		attr.disabled = !i;
+		fds[i] = open_watched(&attr, i ? fds[0] : -1);
+	}
+
+	for (int i = 0; i < 100; i++) {
+		model_pair(MODEL_INSNS, 0, &before, &user);
+		MUST(ioctl(fds[0], PERF_EVENT_IOC_ENABLE, 0));
+		MUST(ioctl(fds[0], PERF_EVENT_IOC_DISABLE, 0));
+		model_pair(MODEL_INSNS, 0, &after, &user);
+		if (after - before < least)
+			least = after - before;
+	}
+	report(name, "insns", least);
+
+	for (int i = 0; i < ARRAY_SIZE(fds); i++)
+		close(fds[i]);
+}
+
 static void targets(void)
 {
 	struct perf_event_attr inherit = cycles_attr(4000), wakeup = fixed_attr(20000);
@@ -240,6 +270,8 @@ static void targets(void)
 	steps();
 	sleeper("sleeper_task", false);
 	sleeper("sleeper_cpu", true);
+	group_cost("group_count", 0);
+	group_cost("group_precise", 2);
 }
 
 /* Each argument is a rate. The limit is what full buffers cost. */
