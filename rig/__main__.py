@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import (audit, bench, builds, debian, demo, drain, event_lists, guest,
-               plot, suite, trees)
+from . import (arm, audit, bench, builds, debian, demo, drain, event_lists,
+               guest, plot, suite, trees)
 from .paths import BUILD, CACHE, ROOT
 from .proc import RigError, disk_full, exclusive, say
 from .projects import LINUX, QEMU
@@ -24,7 +24,8 @@ Variables:
   T=         test, test-all: only these tests, such as T=model/skylake
   PERFMON=   audit: a checkout of intel/perfmon, in place of Linux's lists
 For run and shell:
-  CPU=       {" ".join(guest.CPUS)} (default skylake)
+  CPU=       {" ".join(guest.CPUS)}
+             {arm.CPU} (default skylake)
   KERNEL=    {" ".join(builds.KERNELS)} (default patched)
   CMD=       the shell command to run in the guest
   SHARE=     the folder to share and start in (default build/share), or "none"
@@ -90,8 +91,11 @@ def series() -> None:
 
 
 def boot(command: str | None) -> None:
-    cpu = choice("CPU", "skylake", guest.CPUS)
-    kernel = choice("KERNEL", "patched", builds.KERNELS)
+    cpu = choice("CPU", "skylake", (*guest.CPUS, arm.CPU))
+    kernel = choice("KERNEL", "patched",
+                    builds.SIDES if cpu == arm.CPU else builds.KERNELS)
+    if cpu == arm.CPU and variable("MODEL"):
+        raise RigError(f"MODEL= is for the Intel PMU model, not {cpu}.")
     share = shared_folder()
     timeout = variable("TIMEOUT")
     if timeout and not re.fullmatch(r"[1-9][0-9]*", timeout):
@@ -100,8 +104,8 @@ def boot(command: str | None) -> None:
     with exclusive():
         machine = guest.Machine(builds.qemu(), cpu, variable("SMP", "1"),
                                 variable("MODEL"))
-        files = {"/opt/bin/perf": builds.perf(builds.KERNELS[kernel][0]),
-                 **builds.selftests()}
+        files = {**guest.perf(cpu, builds.KERNELS[kernel][0]),
+                 **guest.selftests(cpu)}
         target = guest.prepare(machine, kernel, files, share)
     result = guest.run(target, command, f"{cpu}-{kernel}",
                        int(timeout) if timeout else None, capture=False)

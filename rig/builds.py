@@ -11,7 +11,7 @@ import functools
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import debian, trees
@@ -87,6 +87,13 @@ def linux_parts(side: str, *paths: str) -> list[str]:
             for path in paths]
 
 
+def kernel_parts(side: str, *but: str) -> list[str]:
+    """The top folders and files from which a kernel is built."""
+    top = trees.git(LINUX.tree, "ls-tree", linux_id(side)).splitlines()
+    return [line for line in top
+            if line.split()[-1] not in ("tools", "Documentation", *but)]
+
+
 def linux_source(side: str) -> Path:
     if side == "patched":
         return LINUX.tree
@@ -114,7 +121,7 @@ def fragments(names: list[str]) -> str:
 
 
 def configure(source: Path, obj: Path, names: list[str],
-              exact: bool = True) -> None:
+              exact: bool = True, make: Sequence[str] = ()) -> None:
     """tinyconfig and the fragments, of which a later one wins.
 
     If `exact`, each line that is not overruled must take effect.
@@ -127,10 +134,10 @@ def configure(source: Path, obj: Path, names: list[str],
     stamp.unlink(missing_ok=True)
     lines = {name: line for line, name in re.findall(
         r"^((?:# )?(CONFIG_\w+)(?:=.*| is not set))$", wanted, re.M)}
-    kbuild("Configuring Linux", source, obj, "tinyconfig")
+    kbuild("Configuring Linux", source, obj, *make, "tinyconfig")
     with (obj / ".config").open("a") as config:
         config.writelines(f"{line}\n" for line in lines.values())
-    kbuild("Configuring Linux", source, obj, "olddefconfig")
+    kbuild("Configuring Linux", source, obj, *make, "olddefconfig")
     got = (obj / ".config").read_text()
     for name, line in lines.items():
         found = re.search(rf"^{name}=.*", got, re.M)
@@ -141,7 +148,7 @@ def configure(source: Path, obj: Path, names: list[str],
 
 
 def kernel(name: str) -> Path:
-    """bzImage; for stock also core.i, a large C file for the demo."""
+    """The image. Beside stock's is core.i, a large C file for the demo."""
     side, names = KERNELS[name]
 
     def build(target: Path) -> None:
@@ -154,25 +161,24 @@ def kernel(name: str) -> Path:
             kbuild("Preprocessing", source, obj, "kernel/events/core.i")
             shutil.copy(obj / "kernel/events/core.i", target)
 
-    top = trees.git(LINUX.tree, "ls-tree", linux_id(side)).splitlines()
     return cached(f"kernel-{name}", [
-        *(line for line in top
-          if line.split()[-1] not in ("tools", "Documentation")),
-        *linux_parts(side, "tools/objtool"), fragments(names)], 1, build)
+        *kernel_parts(side), *linux_parts(side, "tools/objtool"),
+        fragments(names)], 1, build) / "bzImage"
 
 
-def perf(side: str) -> Path:
+def perf(side: str, name: str = "perf", options: list[str] = PERF_OPTIONS,
+         prefix: str = "") -> Path:
     """perf. The two sides share one for as long as their sources agree."""
     def build(target: Path) -> None:
         source = linux_source(side)
-        obj = objects(source, "perf")
+        obj = objects(source, name)
         (target / "log").write_text(step(
-            f"Building the {side} perf",
-            ["make", JOBS, "-f", "Makefile.perf", f"O={obj}", *PERF_OPTIONS,
+            f"Building the {side} {name}",
+            ["make", JOBS, "-f", "Makefile.perf", f"O={obj}", *options,
              f"{obj}/perf"], source / "tools/perf", build_env(source)))
-        output(["strip", "-g", "-o", target / "perf", obj / "perf"])
+        output([f"{prefix}strip", "-g", "-o", target / "perf", obj / "perf"])
 
-    return cached("perf", PERF_OPTIONS + linux_parts(
+    return cached(name, options + linux_parts(
         side, "tools/perf", "tools/lib", "tools/include", "tools/arch",
         "tools/build"), 1, build) / "perf"
 
@@ -201,10 +207,10 @@ def programs() -> Path:
         *(path.read_text() for path in own)], 0.2, build)
 
 
-def selftests() -> dict[str, Path]:
+def selftests(built: Path | None = None) -> dict[str, Path]:
     """The selftests, by their place in a guest."""
     return {f"/opt/selftests/{path.name}": path
-            for path in (programs() / "selftests").iterdir()}
+            for path in ((built or programs()) / "selftests").iterdir()}
 
 
 def model_test() -> Path:

@@ -4,11 +4,11 @@
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from . import builds, patches, trees
+from . import arm, builds, patches, trees
 from .jobs import Job, Outcome, Run, expect
 from .paths import BUILD, RIG, ROOT
 from .proc import Command, attempt, output
@@ -77,21 +77,29 @@ def messages(project: Project) -> Iterator[Outcome]:
 
 def compile_files(commit: str, files: list[str]) -> str:
     """What gcc at W=1 and sparse say about these files at `commit`."""
+    for_arm = [name for name in files if "arm" in name]
+    for_x86 = [name for name in files if name not in for_arm]
+    return "".join(compile_for(commit, *build) for build in (
+        (for_x86, builds.KERNELS["patched"][1], ()),
+        (for_arm, ["arm"], arm.MAKE)) if build[0])
+
+
+def compile_for(commit: str, files: list[str], names: list[str],
+                make: Sequence[str]) -> str:
     sparse = builds.sparse()
-    names = builds.KERNELS["patched"][1]
 
     def build(target: Path) -> None:
         source = trees.scratch_checkout(LINUX, commit)
-        obj = builds.objects(source, "check")
+        obj = builds.objects(source, f"check-{names[0]}")
         # Early commits lack the options that later ones add.
-        builds.configure(source, obj, names, exact=False)
+        builds.configure(source, obj, names, exact=False, make=make)
         (obj / "canary.h").write_text(CANARY)
         targets = [f"{name[:-2]}.o" for name in files]
         for name in targets:
             (obj / name).unlink(missing_ok=True)
         log = builds.kbuild(
             f"Checking {commit[:12]}", source, obj, "-Otarget", "W=1", "C=1",
-            f"CHECK={sparse}", "CF=-include canary.h", *targets)
+            f"CHECK={sparse}", "CF=-include canary.h", *make, *targets)
         (target / "log").write_text(log.replace(f"{source}/", ""))
 
     tree = trees.git(LINUX.tree, "rev-parse", f"{commit}^{{tree}}")

@@ -47,15 +47,18 @@ def download(package: str, suite: str, source: bool, remedy: str) -> Path:
     """Fetch a package, signatures checked, and return its .deb or .dsc.
 
     apt runs on a source list and state of our own, so the host's stay as
-    they are. It continues a partial file in the download folder.
+    they are. It continues a partial file in the download folder. NAME:ARCH
+    is a package for another architecture.
     """
-    folder = CACHE / "downloads" / package
+    package, _, arch = package.partition(":")
+    name = f"{package}-{arch}".rstrip("-")
+    folder = CACHE / "downloads" / name
     done = folder / "complete"
     if done.exists():
         return folder / done.read_text()
 
     need_space(folder, 0.5)
-    state = CACHE / "apt" / package
+    state = CACHE / "apt" / name
     (state / "lists/partial").mkdir(parents=True, exist_ok=True)
     (state / "sources.list").write_text(
         f"{'deb-src' if source else 'deb'} [signed-by={KEYRING}] "
@@ -66,7 +69,9 @@ def download(package: str, suite: str, source: bool, remedy: str) -> Path:
         f'Dir::State::Lists "{state}/lists";\n'
         f'Dir::Cache "{state}";\n'
         "#clear APT::Update::Post-Invoke;\n"
-        "#clear APT::Update::Post-Invoke-Success;\n")
+        "#clear APT::Update::Post-Invoke-Success;\n"
+        + (f'APT::Architecture "{arch}";\nAPT::Architectures "{arch}";\n'
+           if arch else ""))
     apt = ["apt-get", "-c", str(state / "apt.conf")]
     remedy = (f"Either the mirror is out of reach or Debian no longer serves "
               f"{package} in {suite}. {remedy}")

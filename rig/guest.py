@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import builds
+from . import arm, builds
 from .paths import BUILD, LOGS, RIG
 from .proc import RigError, attempt, output
 
@@ -31,8 +31,8 @@ CPUS = {**PMUS, "none": (PMUS["skylake"][0], 0)}
 TIMEOUT = 1200
 OWN_FOLDERS = [(), *((name,) for name in
                      "bin dev host job lib lib64 proc run sys".split())]
-KERNEL_ARGS = ("console=ttyS0 oops=panic panic=-1 nokaslr no_timer_check "
-               "8250.nr_uarts=4 printk.time=1")
+KERNEL_ARGS = "oops=panic panic=-1 printk.time=1 kunit.filter=speed>slow"
+X86_ARGS = "console=ttyS0 nokaslr no_timer_check 8250.nr_uarts=4"
 KERNEL_TROUBLE = re.compile(
     r"^.*(WARNING:|BUG:|Oops|Call Trace:|Kernel panic|unchecked MSR access|"
     r"NMI received for unknown reason|\bnot ok \d|INFO: .*(stall|blocked)).*",
@@ -47,19 +47,23 @@ class Machine:
     model: str = ""     # more CPU properties, separated by commas
     arguments: str = ""     # more for the kernel's command line
 
+    def x86(self) -> list[str]:
+        cpu = [CPUS[self.cpu][0], "check=off", self.model,
+               f"pmu-model={self.cpu}" if self.cpu in PMUS else ""]
+        return [str(self.qemu / "qemu-system-x86_64"), "-M", "pc",
+                "-L", "/usr/share/seabios", "-L", "/usr/share/qemu",
+                "-cpu", ",".join(filter(None, cpu))]
+
     def command(self, in_real_time: bool = False) -> list[str]:
         """One instruction takes one nanosecond of the guest's time.
 
         An idle guest skips ahead to its next timer, which makes a run
         repeatable, unless it has to wait for the host or for a person.
         """
-        cpu = [CPUS[self.cpu][0], "check=off", self.model,
-               f"pmu-model={self.cpu}" if self.cpu in PMUS else ""]
         return [
-            str(self.qemu / "qemu-system-x86_64"), "-nodefaults", "-no-reboot",
-            "-display", "none", "-nic", "none", "-M", "pc", "-m", "1G",
-            "-L", "/usr/share/seabios", "-L", "/usr/share/qemu",
-            "-accel", "tcg", "-cpu", ",".join(filter(None, cpu)),
+            *(arm.MACHINE if self.cpu == arm.CPU else self.x86()),
+            "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none",
+            "-m", "512M" if self.cpu == arm.CPU else "1G", "-accel", "tcg",
             "-smp", self.smp,
             "-icount", f"shift=0,sleep={'on' if in_real_time else 'off'}",
             "-rtc", "base=2026-01-01T00:00:00,clock=vm", "-seed", "1"]
@@ -77,8 +81,23 @@ class Guest:
 def prepare(machine: Machine, kernel: str, files: Mapping[str, Path],
             share: Path | None = None) -> Guest:
     """Build the named kernel, and what every guest needs."""
-    return Guest(machine, builds.kernel(kernel),
-                 {"/bin/relay": builds.programs() / "relay", **files}, share)
+    if machine.cpu == arm.CPU:
+        image, programs = arm.kernel(kernel), arm.programs()
+        busybox = arm.busybox()
+    else:
+        image, programs = builds.kernel(kernel), builds.programs()
+        busybox = Path("/bin/busybox")
+    return Guest(machine, image, {"/bin/relay": programs / "relay",
+                                  "/bin/busybox": busybox, **files}, share)
+
+
+def perf(cpu: str, side: str) -> dict[str, Path]:
+    return {"/opt/bin/perf": arm.perf(side) if cpu == arm.CPU
+            else builds.perf(side)}
+
+
+def selftests(cpu: str) -> dict[str, Path]:
+    return builds.selftests(arm.programs() if cpu == arm.CPU else None)
 
 
 @dataclass(frozen=True)
@@ -97,8 +116,7 @@ class Result:
 
 def make_initramfs(guest: Guest, command: str | None, scratch: Path) -> Path:
     root = scratch / "root"
-    files = {"/init": RIG / "guest/init", "/bin/busybox": Path("/bin/busybox"),
-             **guest.files}
+    files = {"/init": RIG / "guest/init", **guest.files}
     needed = attempt(["ldd", *guest.files.values()]).stdout
     for library in re.findall(r"(/\S+) \(0x", needed):
         files[library] = Path(library)
@@ -156,6 +174,29 @@ def run_bare(machine: Machine, image: Path, arguments: str) -> str:
     return done.stdout
 
 
+def terminals(on_arm: bool, ports: list[str]) -> list[str]:
+    """ARM's machine has one serial port, so the others are virtio consoles."""
+    argv = [word for index, port in enumerate(ports)
+            for word in ("-chardev", f"{port},id=tty{index}")]
+    if on_arm:
+        argv += ["-serial", "chardev:tty0", "-device", "virtio-serial-device"]
+        devices = [f"virtconsole,chardev=tty{index}" for index in (1, 2, 3)]
+    else:
+        devices = [f"isa-serial,chardev=tty{index},index={index},irq={irq}"
+                   for index, irq in enumerate((4, 3, 6, 7))]
+    return argv + [word for device in devices for word in ("-device", device)]
+
+
+def folders(on_arm: bool, share: Path) -> list[str]:
+    return [word for tag, path, mode in (("share", share, "off"),
+                                         ("usr", Path("/usr"), "on"))
+            for word in (
+                "-fsdev", f"local,id={tag},path={quoted(path)},"
+                f"readonly={mode},security_model=none,multidevs=remap",
+                "-device", f"virtio-9p-{'device' if on_arm else 'pci'},"
+                f"fsdev={tag},mount_tag={tag}")]
+
+
 def run(guest: Guest, command: str | None, name: str, timeout: float | None,
         capture: bool = True) -> Result:
     """Run `command`, or a shell. The kernel's log is kept under `name`."""
@@ -166,24 +207,21 @@ def run(guest: Guest, command: str | None, name: str, timeout: float | None,
         scratch = Path(folder)
         status = scratch / "status"
         argv = guest.machine.command(bool(guest.share) or command is None)
-        argv += ["-kernel", str(guest.kernel / "bzImage"),
+        on_arm = guest.machine.cpu == arm.CPU
+        if on_arm:
+            arm.device_tree(argv, scratch / "dtb")
+            argv += ["-dtb", str(scratch / "dtb")]
+        argv += ["-kernel", str(guest.kernel),
                  "-initrd", str(make_initramfs(guest, command, scratch)),
-                 "-append", f"{KERNEL_ARGS} {guest.machine.arguments}"]
-        ports = [
+                 "-append", f"{'console=ttyAMA0' if on_arm else X86_ARGS} "
+                 f"{KERNEL_ARGS} {guest.machine.arguments}"]
+        argv += terminals(on_arm, [
             f"file,path={quoted(console)}",
             f"stdio,signal={'off' if command is None else 'on'}",
             "file,path=/dev/stderr,append=on",
-            f"file,path={quoted(status)}"]
-        for index, (port, irq) in enumerate(zip(ports, (4, 3, 6, 7))):
-            argv += ["-chardev", f"{port},id=tty{index}", "-device",
-                     f"isa-serial,chardev=tty{index},index={index},irq={irq}"]
+            f"file,path={quoted(status)}"])
         if guest.share:
-            for tag, path, mode in (("share", guest.share, "off"),
-                                    ("usr", Path("/usr"), "on")):
-                argv += [
-                    "-fsdev", f"local,id={tag},path={quoted(path)},"
-                    f"readonly={mode},security_model=none,multidevs=remap",
-                    "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
+            argv += folders(on_arm, guest.share)
         done = launch(argv, timeout, capture, command is None,
                       f" See {console}.")
         stdout, stderr = done.stdout or "", done.stderr or ""

@@ -113,6 +113,19 @@ def boot(cpu: str, side: str, only: str) -> Run:
     return run
 
 
+def slow_kunit(only: str) -> Run:
+    """Other boots leave out the slow suites."""
+    target = guest.prepare(guest.Machine(
+        builds.qemu(), arguments="kunit.filter=speed=slow"), "patched", {})
+
+    def run() -> Iterator[Outcome]:
+        result = guest.run(target, "true", "kunit", guest.TIMEOUT)
+        yield expect("perf_assign", not result.trouble() and re.search(
+            r"ok \d+ perf_assign", result.console), result.console[-3000:])
+
+    return run
+
+
 def data_addresses(cpu: str, only: str) -> Run:
     guests = {"stock": with_perf("stock", guest.Machine(builds.qemu(), cpu))}
 
@@ -282,6 +295,7 @@ def jobs() -> Iterator[Job]:
         for side in builds.SIDES:
             yield Job(f"boot/{cpu}/{side}", partial(boot, cpu, side))
         yield Job(f"perf/data-address/{cpu}", partial(data_addresses, cpu))
+    yield Job("kunit", slow_kunit)
     for cpu in ("skylake", "icelake", "sapphirerapids", "clearwaterforest"):
         yield Job(f"perf/memory/{cpu}", partial(memory_batches, cpu))
     yield Job("perf/verbose", verbose)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 
-from . import builds, guest
+from . import arm, builds, guest
 from .jobs import Job, Outcome, Run, expect
 from .paths import RIG
 from .proc import RigError
@@ -27,6 +27,8 @@ MACHINES: dict[str, tuple[str, ...]] = {
     "rough": ("skylake", "2,threads=2", "pmi-skid=200,pebs-delay=20"),
     "no-tsc": ("skylake", "1", "", "tsc=unstable"),
     "smp": ("icelake", "2"),
+    "ht": ("haswell", "2,threads=2"),
+    arm.CPU: (arm.CPU,),
     "rt": ("icelake", "2"),
     "nohz": ("skylake", "2", "", "nohz_full=1"),
     **{f"{cpu}+{habit}": (cpu, "1", options)
@@ -37,7 +39,8 @@ USUAL_HABITS = ("haswell+*", "icelake+disarm", "clearwaterforest+late")
 # Before Haswell, Linux unmasks the PMI before it handles one. A second PMI
 # can then come, and find nothing left to do, on stock as on patched.
 TOLERATED = {"ivybridge": "NMI received for unknown reason"}
-DEBUG_MACHINES = ("haswell", "clearwaterforest", "rough", "smp")
+DEBUG_MACHINES = ("haswell", "skylake", "icelake", "clearwaterforest",
+                  "rough", "smp", "ht")
 MODEL_OPTIONS = ["", "pmi-skid=7", "pebs-delay=30", "pebs-zero-status=3",
                  "pebs-reload-bystanders=on", "pebs-ack-disarms=on",
                  "pmu-meter=on"]
@@ -102,7 +105,7 @@ def judge(cases: list[Case], rows: list[Expected], stock: bool,
 
 def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
     target = guest.prepare(guest.Machine(builds.qemu(), *MACHINES[machine]),
-                           kernel, builds.selftests())
+                           kernel, guest.selftests(MACHINES[machine][0]))
     rows = [row for row in expected_rows()
             if row.program == program
             and (row.covers(machine) or row.covers(f"{machine}/{kernel}"))]
@@ -157,8 +160,8 @@ def kernels(machine: str, everything: bool) -> tuple[str, ...]:
     if everything:
         return ((*builds.SIDES, "debug") if machine in DEBUG_MACHINES
                 else builds.SIDES)
-    usual = "+" not in machine or any(fnmatchcase(machine, pattern)
-                                      for pattern in USUAL_HABITS)
+    usual = machine != arm.CPU and "+" not in machine or any(
+        fnmatchcase(machine, pattern) for pattern in USUAL_HABITS)
     return builds.SIDES if usual else ()
 
 

@@ -91,6 +91,10 @@ static bool counters_exist(struct event_constraint *row, u64 counters)
 	if (counters & INTEL_PMC_MSK_FIXED_SLOTS)
 		counters |= INTEL_PMC_MSK_TOPDOWN;
 
+	/* Booting adds this CPU's general counters to such a row. */
+	if (row->cmask == FIXED_EVENT_FLAGS)
+		counters |= GENMASK_ULL(INTEL_PMC_MAX_GENERIC - 1, 0);
+
 	return !(row->idxmsk64 & ~counters);
 }
 

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Telling the user why a group does not run, and what would. */
+#include <errno.h>
+#include <unistd.h>
+#include <internal/xyarray.h>
+#include <linux/bitops.h>
+#include <linux/time64.h>
+
+#include "evlist.h"
+#include "evsel.h"
+#include "group-explain.h"
+#include "util.h"
+
+#define WATCHDOG "/proc/sys/kernel/nmi_watchdog"
+
+/* The longest that a group's turn lasts by default, at HZ=100 */
+#define TURN_NS (10 * NSEC_PER_MSEC)
+
+struct report {
+	struct group_command *command;
+	FILE *fp;
+	bool sampling;
+	/* Of the groups so far */
+	bool any_waiting, any_unsplit, any_pinned;
+	int nr_blocked, nr_watchdog;
+	__u64 least_enabled;
+};
+
+/* With no word from the kernel, what opens still shows the limits of an empty PMU. */
+static void probe_validation(const struct group_probe *probe, struct group_blocker *blocker)
+{
+	__u64 fitting = 0;
+
+	*blocker = (struct group_blocker) { "too-big", .first_unfit = -1, .conflicts_with = -1 };
+
+	for (int i = 0; i < probe->nr; i++) {
+		bool hardware = probe->members[i]->core.attr.type != PERF_TYPE_SOFTWARE;
+
+		blocker->needed += hardware;
+		if (group_probe__opens(probe, fitting | BIT_ULL(i))) {
+			fitting |= BIT_ULL(i);
+			blocker->available += hardware;
+		} else if (blocker->first_unfit < 0) {
+			blocker->first_unfit = i;
+		}
+	}
+
+	for (int i = blocker->first_unfit - 1; i >= 0; i--) {
+		if (group_probe__opens(probe, BIT_ULL(i)) &&
+		    !group_probe__opens(probe, BIT_ULL(i) | BIT_ULL(blocker->first_unfit))) {
+			strcpy(blocker->word, "conflict");
+			blocker->conflicts_with = i;
+		}
+	}
+}
+
+/* Nor does the kernel say anything of a group that opens. See how much of it runs. */
+static void probe_running(const struct group_probe *probe, struct group_blocker *blocker)
+{
+	__u64 running = 0;
+
+	for (int i = 0; i < probe->nr; i++) {
+		bool hardware = probe->members[i]->core.attr.type != PERF_TYPE_SOFTWARE;
+
+		blocker->needed += hardware;
+		if (group_probe__run(probe, running | BIT_ULL(i), NULL) == GROUP_RUNS) {
+			running |= BIT_ULL(i);
+			blocker->available += hardware;
+		}
+	}
+}
+
+static const char *member_name(const struct group_probe *probe, int position)
+{
+	return position >= 0 && position < probe->nr ? evsel__name(probe->members[position]) : "?";
+}
+
+static void print_cause(const struct group_probe *probe, const struct group_blocker *b, FILE *fp)
+{
+	const char *because = NULL;
+
+	fprintf(fp, "The %s '%s' cannot run", probe->nr > 1 ? "group of" : "event",
+		member_name(probe, 0));
+
+	if (group_blocker__is(b, "conflict")) {
+		fprintf(fp, ": '%s' and '%s' need the same counter.\n",
+			member_name(probe, b->conflicts_with), member_name(probe, b->first_unfit));
+		return;
+	}
+	if (group_blocker__is(b, "exclusive")) {
+		fprintf(fp, ": %s.\n",
+			!probe->members[0]->core.attr.exclusive ? "an exclusive event has the PMU" :
+			b->fits_without_watchdog ? "it is exclusive, and the NMI watchdog uses the PMU" :
+			"it is exclusive, and other events use the PMU");
+		return;
+	}
+	if (group_blocker__is(b, "other")) {
+		fputs(": other events hold a register that it needs.\n", fp);
+		return;
+	}
+
+	if (group_blocker__is(b, "too-big"))
+		because = "the PMU has no more that suit it";
+	else if (group_blocker__is(b, "ht-erratum"))
+		because = "a Hyper-Threading erratum halves the general counters";
+	else if (group_blocker__is(b, "watchdog"))
+		because = "the NMI watchdog holds one";
+	else if (group_blocker__is(b, "pinned"))
+		because = "pinned events hold the rest";
+	else if (group_blocker__is(b, "cpu-events"))
+		because = "CPU-wide events hold the rest";
+
+	fprintf(fp, ": it needs %d counter%s and gets %d", b->needed, b->needed == 1 ? "" : "s",
+		b->available);
+	if (!because) {
+		fprintf(fp, ".\nThis kernel does not say why: %s or an erratum can take counters.\n",
+			sysctl__nmi_watchdog_enabled() ? "the NMI watchdog, other events" :
+							 "other events");
+		return;
+	}
+
+	fprintf(fp, ", as %s.\n", because);
+	if (probe->nr > 1)
+		fprintf(fp, "The group is full at '%s'.\n", member_name(probe, b->first_unfit));
+}
+
+static void explain(struct report *r, const struct group_probe *probe,
+		    const struct group_blocker *blocker)
+{
+	struct evsel *leader = probe->members[0];
+
+	print_cause(probe, blocker, r->fp);
+	r->nr_blocked++;
+	r->nr_watchdog += blocker->fits_without_watchdog;
+	r->any_pinned |= leader->core.attr.pinned;
+
+	/* What other users hold can change, so there is nothing to promise. */
+	if (probe->nr == 1 || group_blocker__is(blocker, "pinned") ||
+	    group_blocker__is(blocker, "cpu-events") || group_blocker__is(blocker, "exclusive") ||
+	    group_command__split(r->command, probe, r->sampling && leader->sample_read) <= 0)
+		r->any_unsplit = true;
+}
+
+static void print_remedies(struct report *r)
+{
+	int parts = r->any_unsplit ? 0 : group_command__most_parts(r->command);
+
+	/* Pinned groups do not take turns, and a short run has no time for them. */
+	if (parts && (r->any_pinned || r->least_enabled < 2ULL * parts * TURN_NS)) {
+		fprintf(r->fp, "Split into %d groups, it runs. %s, so run each:\n", parts,
+			r->any_pinned ? "Pinned groups do not take turns" :
+					"The run is too short for them to take turns");
+		for (int part = 0; part < parts; part++)
+			group_command__print(r->command, part, r->fp);
+	} else if (parts) {
+		fprintf(r->fp, "Split into %d groups, which take turns, it runs:\n", parts);
+		group_command__print(r->command, GROUP_ALL_PARTS, r->fp);
+	}
+
+	if (r->nr_blocked && r->nr_watchdog == r->nr_blocked) {
+		fprintf(r->fp, "It runs as it is without the NMI watchdog (as root):\n");
+		fputs("\techo 0 > " WATCHDOG "\n", r->fp);
+		group_command__print(r->command, GROUP_AS_TYPED, r->fp);
+		fputs("\techo 1 > " WATCHDOG "\n", r->fp);
+	}
+
+	if (r->any_waiting) {
+		fputs("Some events were still waiting for their turn on the PMU. Count fewer at\n"
+		      "once, or for longer.\n", r->fp);
+	}
+	group_command__forget_groups(r->command);
+}
+
+static bool any_refused_as_full(const struct group_probe *probe)
+{
+	for (int i = 0; i < probe->nr; i++) {
+		if (probe->members[i]->group_full)
+			return true;
+	}
+	return false;
+}
+
+/* Explain the group if a copy of it does not run now. */
+static bool explain_by_probing(struct report *r, const struct group_probe *probe)
+{
+	struct group_blocker blocker;
+
+	switch (group_probe__run(probe, probe->all, &blocker)) {
+	case GROUP_REFUSED:
+		if (!any_refused_as_full(probe))
+			return false;
+		/* A member that opens nowhere is another matter, and is reported as one. */
+		for (int i = 0; i < probe->nr; i++) {
+			if (!probe->members[i]->supported && !probe->members[i]->group_full)
+				return false;
+		}
+		probe_validation(probe, &blocker);
+		break;
+	case GROUP_BLOCKED:
+		if (!blocker.word[0])
+			probe_running(probe, &blocker);
+		break;
+	case GROUP_RUNS:
+	default:
+		return false;
+	}
+
+	explain(r, probe, &blocker);
+	return true;
+}
+
+/* With or without PERF_FORMAT_GROUP, the times are the second and third word. */
+static void read_times(int fd, __u64 *enabled, __u64 *running)
+{
+	__u64 values[3 + 3 * GROUP_MAX_MEMBERS] = {};
+
+	if (read(fd, values, sizeof(values)) <= 0)
+		values[1] = values[2] = 0;
+	*enabled = values[1];
+	*running = values[2];
+}
+
+static void explain_uncounted(struct report *r, struct evsel *leader)
+{
+	struct xyarray *fds = leader->core.fd;
+	struct group_blocker blocker = {};
+	bool ran = false, starved = false;
+	__u64 enabled, running, longest = 0;
+	struct group_probe probe;
+
+	if (!fds || !group_probe__init(&probe, leader, 0))
+		return;
+
+	/* Find a CPU or thread on which it never ran, with a reason if there is one. */
+	for (int cpu = 0; cpu < xyarray__max_x(fds); cpu++) {
+		for (int thread = 0; thread < xyarray__max_y(fds); thread++) {
+			int fd = *(int *)xyarray__entry(fds, cpu, thread);
+			struct group_blocker here;
+
+			if (fd < 0)
+				continue;
+
+			read_times(fd, &enabled, &running);
+			longest = max(longest, enabled);
+			ran |= running > 0;
+			if (running || blocker.word[0])
+				continue;
+
+			group_blocker__read(&here, fd);
+			if (here.word[0] && !group_blocker__is(&here, "none") &&
+			    !group_blocker__is(&here, "waiting"))
+				blocker = here;
+			if (blocker.word[0] || enabled || leader->core.attr.pinned) {
+				probe.cpu_map_idx = cpu;
+				starved = true;
+			}
+		}
+	}
+
+	if (any_refused_as_full(&probe)) {
+		explain_by_probing(r, &probe);
+	} else if (blocker.word[0]) {
+		explain(r, &probe, &blocker);
+	} else if (!starved || !explain_by_probing(r, &probe)) {
+		r->any_waiting |= starved && !ran && longest;
+		return;
+	}
+	r->least_enabled = min(r->least_enabled, longest);
+}
+
+/* For counting events that have been disabled or whose task has exited. */
+void evlist__explain_uncounted(struct evlist *evlist, struct group_command *command, FILE *fp)
+{
+	struct report r = { .command = command, .fp = fp, .least_enabled = ULLONG_MAX };
+	struct evsel *evsel;
+
+	evlist__for_each_entry(evlist, evsel) {
+		if (evsel__is_group_leader(evsel) && evsel->supported)
+			explain_uncounted(&r, evsel);
+	}
+	print_remedies(&r);
+}
+
+/* For sampling events that are open and not yet enabled. */
+void evlist__explain_unrunnable(struct evlist *evlist, struct group_command *command, FILE *fp)
+{
+	struct report r = {
+		.command = command, .fp = fp, .sampling = true, .least_enabled = ULLONG_MAX,
+	};
+	struct group_probe probe;
+	struct evsel *evsel;
+
+	evlist__for_each_entry(evlist, evsel) {
+		struct perf_event_attr *attr = &evsel->core.attr;
+
+		if (evsel__is_group_leader(evsel) && evsel->supported &&
+		    (evsel->core.nr_members > 1 || attr->pinned || attr->exclusive) &&
+		    group_probe__init(&probe, evsel, 0))
+			explain_by_probing(&r, &probe);
+	}
+	print_remedies(&r);
+}

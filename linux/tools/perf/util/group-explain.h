@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __PERF_GROUP_EXPLAIN_H
+#define __PERF_GROUP_EXPLAIN_H
+
+#include "group-command.h"
+
+struct evlist;
+
+void evlist__explain_uncounted(struct evlist *evlist, struct group_command *command, FILE *fp);
+void evlist__explain_unrunnable(struct evlist *evlist, struct group_command *command, FILE *fp);
+
+#endif /* __PERF_GROUP_EXPLAIN_H */

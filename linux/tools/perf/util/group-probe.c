@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Asking the kernel whether a group, or a part of one, can run. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+#include <sys/ioctl.h>
+#include <api/fs/fs.h>
+#include <linux/bits.h>
+#include <linux/time64.h>
+#include <perf/cpumap.h>
+
+#include "affinity.h"
+#include "cgroup.h"
+#include "cloexec.h"
+#include "evlist.h"
+#include "evsel.h"
+#include "group-probe.h"
+#include "perf-sys.h"
+#include "pmu.h"
+#include "thread_map.h"
+#include "time-utils.h"
+
+/* How long a group may wait for its turn: several rotations at HZ=250 */
+#define TURN_NS (15 * NSEC_PER_MSEC)
+
+void group_blocker__read(struct group_blocker *blocker, int fd)
+{
+	char path[PATH_MAX], line[128], key[64], value[sizeof(blocker->word)];
+	FILE *fdinfo;
+
+	*blocker = (struct group_blocker) { .first_unfit = -1, .conflicts_with = -1 };
+
+	snprintf(path, sizeof(path), "%s/self/fdinfo/%d", procfs__mountpoint(), fd);
+	fdinfo = fopen(path, "r");
+	if (!fdinfo)
+		return;
+
+	while (fgets(line, sizeof(line), fdinfo)) {
+		if (sscanf(line, "group_%63[^:]: %31s", key, value) != 2)
+			continue;
+
+		if (!strcmp(key, "blocker"))
+			memcpy(blocker->word, value, sizeof(value));
+		else if (!strcmp(key, "fits_without_watchdog"))
+			blocker->fits_without_watchdog = !strcmp(value, "yes");
+		else if (!strcmp(key, "counters_needed"))
+			blocker->needed = atoi(value);
+		else if (!strcmp(key, "counters_available"))
+			blocker->available = atoi(value);
+		else if (!strcmp(key, "first_unfit"))
+			blocker->first_unfit = atoi(value);
+		else if (!strcmp(key, "conflicts_with"))
+			blocker->conflicts_with = atoi(value);
+	}
+	fclose(fdinfo);
+}
+
+bool group_blocker__is(const struct group_blocker *blocker, const char *word)
+{
+	return !strcmp(blocker->word, word);
+}
+
+/*
+ * Returns false unless the group is one of core events, perhaps with software
+ * events. Opening others a second time could have side effects.
+ */
+bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_map_idx)
+{
+	struct perf_pmu *core = NULL;
+	struct evsel *pos;
+
+	*probe = (struct group_probe) { .cpu_map_idx = cpu_map_idx };
+
+	for_each_group_evsel(pos, leader) {
+		struct perf_pmu *pmu = evsel__find_pmu(pos);
+
+		/* These are not members to the kernel. */
+		if (evsel__is_non_perf_event_open_pmu(pos) || evsel__is_retire_lat(pos))
+			continue;
+		if (probe->nr == GROUP_MAX_MEMBERS || evsel__is_bpf(pos) || pos->bpf_counter)
+			return false;
+
+		if (pos->core.attr.type != PERF_TYPE_SOFTWARE) {
+			if (!pmu || !pmu->is_core || (core && core != pmu))
+				return false;
+			core = pmu;
+		}
+		probe->all |= BIT_ULL(probe->nr);
+		probe->members[probe->nr++] = pos;
+	}
+
+	return core && probe->members[0] == leader;
+}
+
+static bool probe_is_cpu_wide(const struct group_probe *probe)
+{
+	struct evsel *leader = probe->members[0];
+
+	return !leader->cgrp && (leader->core.system_wide ||
+				 perf_thread_map__pid(leader->core.threads, 0) == -1);
+}
+
+static int probe_cpu(const struct group_probe *probe)
+{
+	return perf_cpu_map__cpu(probe->members[0]->core.cpus, probe->cpu_map_idx).cpu;
+}
+
+static void close_part(int *fds, int nr)
+{
+	while (nr--)
+		close(fds[nr]);
+}
+
+/* Open it, disabled, on the group's CPU or on perf itself. Returns how many are open. */
+static int open_part(const struct group_probe *probe, __u64 part, int *fds)
+{
+	struct perf_event_attr *first = &probe->members[0]->core.attr;
+	bool cpu_wide = probe_is_cpu_wide(probe);
+	int nr = 0;
+
+	for (int i = 0; i < probe->nr; i++) {
+		struct perf_event_attr attr = probe->members[i]->core.attr;
+
+		if (!(part & BIT_ULL(i)))
+			continue;
+
+		attr.disabled = !nr;
+		attr.pinned = !nr && first->pinned;
+		attr.exclusive = !nr && first->exclusive;
+		attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
+		/* Arm's validation counts a disabled leader only with this. */
+		attr.enable_on_exec = first->enable_on_exec && !nr;
+		attr.inherit = 0;
+		attr.inherit_stat = 0;
+
+		fds[nr] = sys_perf_event_open(&attr, cpu_wide ? -1 : 0,
+					      cpu_wide ? probe_cpu(probe) : -1, nr ? fds[0] : -1,
+					      perf_event_open_cloexec_flag());
+		if (fds[nr] < 0) {
+			close_part(fds, nr);
+			return 0;
+		}
+		nr++;
+	}
+
+	return nr;
+}
+
+bool group_probe__opens(const struct group_probe *probe, __u64 part)
+{
+	int fds[GROUP_MAX_MEMBERS];
+	int nr = open_part(probe, part, fds);
+
+	close_part(fds, nr);
+	return nr;
+}
+
+static bool runs_soon(int fd, struct group_blocker *blocker)
+{
+	unsigned long long end = rdclock() + TURN_NS;
+	__u64 values[2];
+	ssize_t size;
+
+	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+	do {
+		/* A pinned group that failed has nothing to read. */
+		size = read(fd, values, sizeof(values));
+		if (size > 0 && values[1])
+			return true;
+
+		group_blocker__read(blocker, fd);
+		if (group_blocker__is(blocker, "waiting"))
+			return true;
+	} while (size > 0 && rdclock() < end &&
+		 (!blocker->word[0] || group_blocker__is(blocker, "none")));
+
+	return false;
+}
+
+/* The caller's own events are to be disabled, or they would compete. */
+enum group_fate group_probe__run(const struct group_probe *probe, __u64 part,
+				 struct group_blocker *blocker)
+{
+	enum group_fate fate = GROUP_REFUSED;
+	struct group_blocker ignored;
+	int fds[GROUP_MAX_MEMBERS];
+	struct affinity affinity;
+	bool moved;
+	int nr;
+
+	/* An event of perf's own runs where perf does. */
+	moved = !probe_is_cpu_wide(probe) && !affinity__setup(&affinity);
+	if (moved)
+		affinity__set(&affinity, probe_cpu(probe));
+
+	nr = open_part(probe, part, fds);
+	if (nr)
+		fate = runs_soon(fds[0], blocker ?: &ignored) ? GROUP_RUNS : GROUP_BLOCKED;
+	close_part(fds, nr);
+
+	if (moved)
+		affinity__cleanup(&affinity);
+	return fate;
+}
+
+/* @evsel has failed to open with @err. Was that only for want of room in its group? */
+bool evsel__group_is_full(struct evsel *evsel, int cpu_map_idx, int err)
+{
+	struct evsel *leader = evsel__leader(evsel);
+	struct group_probe probe;
+	int i = 1;
+
+	if (err != EINVAL || evsel == leader || !leader->supported ||
+	    !group_probe__init(&probe, leader, cpu_map_idx))
+		return false;
+
+	while (i < probe.nr && probe.members[i] != evsel)
+		i++;
+
+	/* Only a leader may be pinned or exclusive. */
+	return i < probe.nr && !evsel->core.attr.pinned && !evsel->core.attr.exclusive &&
+	       group_probe__opens(&probe, BIT_ULL(i));
+}
+
+/* Has this weak group opened, only never to run? */
+bool evsel__weak_group_is_blocked(struct evsel *leader)
+{
+	struct group_probe probe;
+
+	return leader->weak_group && leader->core.nr_members > 1 && !leader->reset_group &&
+	       group_probe__init(&probe, leader, 0) &&
+	       group_probe__run(&probe, probe.all, NULL) == GROUP_BLOCKED;
+}

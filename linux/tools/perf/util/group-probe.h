@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __PERF_GROUP_PROBE_H
+#define __PERF_GROUP_PROBE_H
+
+#include <stdbool.h>
+#include <linux/types.h>
+
+struct evsel;
+
+#define GROUP_MAX_MEMBERS 64
+
+/* What the kernel says in a leader's fdinfo. @word is empty if it says nothing. */
+struct group_blocker {
+	char word[32];
+	bool fits_without_watchdog;
+	int needed, available, first_unfit, conflicts_with;
+};
+
+/* A group to try parts of. A part is a mask of its members. */
+struct group_probe {
+	struct evsel *members[GROUP_MAX_MEMBERS];
+	int nr;
+	__u64 all;
+	int cpu_map_idx;
+};
+
+enum group_fate {
+	GROUP_REFUSED,		/* by perf_event_open() */
+	GROUP_BLOCKED,
+	GROUP_RUNS,
+};
+
+void group_blocker__read(struct group_blocker *blocker, int fd);
+bool group_blocker__is(const struct group_blocker *blocker, const char *word);
+
+bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_map_idx);
+bool group_probe__opens(const struct group_probe *probe, __u64 part);
+enum group_fate group_probe__run(const struct group_probe *probe, __u64 part,
+				 struct group_blocker *blocker);
+
+bool evsel__group_is_full(struct evsel *evsel, int cpu_map_idx, int err);
+bool evsel__weak_group_is_blocked(struct evsel *leader);
+
+#endif /* __PERF_GROUP_PROBE_H */
