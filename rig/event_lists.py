@@ -115,7 +115,8 @@ class Lists:
                              and row["EventType"] in ("core", "hybridcore")]
         except (OSError, KeyError):
             raise RigError(f"{folder} has no mapfile.csv of event lists. Set "
-                           "PERFMON= to a checkout of intel/perfmon.") from None
+                           "PERFMON= to a checkout of intel/perfmon."
+                           ) from None
 
     def path(self, core: Core) -> Path | None:
         return next((self.folder / row["Filename"].lstrip("/")

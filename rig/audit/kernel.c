@@ -21,9 +21,6 @@ DEFINE_PER_CPU_CACHE_HOT(unsigned long, __preempt_count) = PREEMPT_OFFSET;
 kmem_buckets kmalloc_caches[NR_KMALLOC_TYPES];
 const unsigned long cpu_bit_bitmap[BITS_PER_LONG + 1][BITS_TO_LONGS(NR_CPUS)] = { {}, { 1 } };
 
-/* init_hw_perf_events() is static. The link gives its entry this name. */
-extern initcall_entry_t __start_early_initcalls[];
-
 static int (*start_cpu[3])(unsigned int cpu);
 static int nr_states;
 
@@ -66,10 +63,6 @@ int perf_pmu_register(struct pmu *pmu, const char *name, int type)
 	pmu->type = type < 0 ? PERF_TYPE_MAX : type;
 	return 0;
 }
-
-/* The targets of the functions in lookup.py that have nothing to do here. */
-long answer_no(void);
-long answer_yes(void);
 
 long answer_no(void)
 {

@@ -21,6 +21,13 @@ int boot(const struct core *core);
 /* With @busy, other events hold each extra MSR that this one could use. */
 struct answer ask(unsigned long long config, int precise, int busy);
 
+/* init_hw_perf_events() is static. The link gives its initcall this name. */
+extern int __start_early_initcalls[];
+
+/* These stand in for the functions that lookup.py names. */
+long answer_no(void);
+long answer_yes(void);
+
 void *zeroed(unsigned long size);
 void release(const void *memory);
 

@@ -56,6 +56,8 @@ void perf_group_refused(struct perf_event *leader, enum perf_refusal_cause cause
 	}
 	if (pmu->note_refusal)
 		pmu->note_refusal(pmu, leader, &now);
+	else if (!leader->attr.pinned && !list_empty(&leader->pmu_ctx->flexible_active))
+		now.held[PERF_HOLDER_PEER] = ~0ULL;
 
 	if (has_last && last->disabled == now.disabled &&
 	    refusal_is_in_doubt(&now) && !refusal_is_in_doubt(last))
@@ -117,6 +119,7 @@ static bool group_fits(struct group_trial *t, const struct perf_room *room)
 			t->nr_fitting++;
 		else if (t->first_unfit < 0)
 			t->first_unfit = i;
+		cond_resched();
 	}
 
 	return t->first_unfit < 0;
@@ -249,7 +252,7 @@ void perf_group_show_blocker(struct perf_event *leader, struct seq_file *m)
 		return;
 	}
 
-	events = kmalloc_array(2 * size, sizeof(*events), GFP_KERNEL);
+	events = kvmalloc_array(2 * size, sizeof(*events), GFP_KERNEL);
 	if (!events)
 		return;
 	t.members = events;
@@ -278,5 +281,5 @@ void perf_group_show_blocker(struct perf_event *leader, struct seq_file *m)
 	if (other)
 		seq_printf(m, "group_conflicts_with:\t%d\n", position_of(leader, other));
 
-	kfree(events);
+	kvfree(events);
 }

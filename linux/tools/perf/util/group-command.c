@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <linux/bits.h>
+#include <linux/ctype.h>
 #include <linux/zalloc.h>
 
 #include "evlist.h"
@@ -44,21 +45,15 @@ int group_command__init(struct group_command *command, int argc, const char **ar
 	return 0;
 }
 
-void group_command__forget_groups(struct group_command *command)
+void group_command__exit(struct group_command *command)
 {
 	struct typed_group *group, *next;
 
-	list_for_each_entry_safe(group, next, &command->groups, node)
-		free(group);
-	INIT_LIST_HEAD(&command->groups);
-}
-
-void group_command__exit(struct group_command *command)
-{
 	if (!command->argv)
 		return;
 
-	group_command__forget_groups(command);
+	list_for_each_entry_safe(group, next, &command->groups, node)
+		free(group);
 	while (command->argc)
 		free(command->argv[--command->argc]);
 	zfree(&command->argv);
@@ -210,10 +205,11 @@ static void add_part(struct strbuf *sb, const struct typed_group *group, int par
 
 static void print_quoted(const char *word, FILE *fp)
 {
-	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-				    "0123456789+,-./:=@_";
+	const char *end = word;
 
-	if (*word && !word[strspn(word, plain)]) {
+	while (*end && (isalnum(*end) || strchr("+,-./:=@_", *end)))
+		end++;
+	if (*word && !*end) {
 		fprintf(fp, " %s", word);
 		return;
 	}

@@ -15,7 +15,6 @@ struct group_command {
 };
 
 int group_command__init(struct group_command *command, int argc, const char **argv);
-void group_command__forget_groups(struct group_command *command);
 void group_command__exit(struct group_command *command);
 
 int group_command__split(struct group_command *command, const struct group_probe *probe,

@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Telling the user why a group does not run, and what would. */
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 #include <internal/xyarray.h>
 #include <linux/bitops.h>
 #include <linux/time64.h>
 
+#include "cgroup.h"
 #include "evlist.h"
 #include "evsel.h"
 #include "group-explain.h"
+#include "pmus.h"
 #include "util.h"
 
 #define WATCHDOG "/proc/sys/kernel/nmi_watchdog"
@@ -19,7 +22,7 @@
 struct report {
 	struct group_command *command;
 	FILE *fp;
-	bool sampling;
+	bool sampling, writes_file;
 	/* Of the groups so far */
 	bool any_waiting, any_unsplit, any_pinned;
 	int nr_blocked, nr_watchdog;
@@ -87,15 +90,20 @@ static void print_cause(const struct group_probe *probe, const struct group_bloc
 			member_name(probe, b->conflicts_with), member_name(probe, b->first_unfit));
 		return;
 	}
+	if (!group_blocker__is(b, "too-big") && group_probe__cpu(probe) >= 0)
+		fprintf(fp, " on CPU %d", group_probe__cpu(probe));
+
 	if (group_blocker__is(b, "exclusive")) {
-		fprintf(fp, ": %s.\n",
-			!probe->members[0]->core.attr.exclusive ? "an exclusive event has the PMU" :
-			b->fits_without_watchdog ? "it is exclusive, and the NMI watchdog uses the PMU" :
-			"it is exclusive, and other events use the PMU");
+		if (!probe->members[0]->core.attr.exclusive)
+			fputs(": an exclusive event has the PMU.\n", fp);
+		else if (b->fits_without_watchdog)
+			fputs(": it is exclusive, and the NMI watchdog uses the PMU.\n", fp);
+		else
+			fputs(": it is exclusive, and other events use the PMU.\n", fp);
 		return;
 	}
 	if (group_blocker__is(b, "other")) {
-		fputs(": other events hold a register that it needs.\n", fp);
+		fputs(": other events hold something that it needs.\n", fp);
 		return;
 	}
 
@@ -113,9 +121,9 @@ static void print_cause(const struct group_probe *probe, const struct group_bloc
 	fprintf(fp, ": it needs %d counter%s and gets %d", b->needed, b->needed == 1 ? "" : "s",
 		b->available);
 	if (!because) {
-		fprintf(fp, ".\nThis kernel does not say why: %s or an erratum can take counters.\n",
-			sysctl__nmi_watchdog_enabled() ? "the NMI watchdog, other events" :
-							 "other events");
+		fprintf(fp, ".\nThis kernel does not say why: %s%s\n",
+			sysctl__nmi_watchdog_enabled() ? "the NMI watchdog, " : "",
+			"other events or an erratum can take counters.");
 		return;
 	}
 
@@ -134,8 +142,11 @@ static void explain(struct report *r, const struct group_probe *probe,
 	r->nr_watchdog += blocker->fits_without_watchdog;
 	r->any_pinned |= leader->core.attr.pinned;
 
-	/* What other users hold can change, so there is nothing to promise. */
-	if (probe->nr == 1 || group_blocker__is(blocker, "pinned") ||
+	/*
+	 * What other users hold can change, so there is nothing to promise. And a
+	 * list of cgroups goes by the positions of the events.
+	 */
+	if (probe->nr == 1 || nr_cgroups > 1 || group_blocker__is(blocker, "pinned") ||
 	    group_blocker__is(blocker, "cpu-events") || group_blocker__is(blocker, "exclusive") ||
 	    group_command__split(r->command, probe, r->sampling && leader->sample_read) <= 0)
 		r->any_unsplit = true;
@@ -152,6 +163,8 @@ static void print_remedies(struct report *r)
 					"The run is too short for them to take turns");
 		for (int part = 0; part < parts; part++)
 			group_command__print(r->command, part, r->fp);
+		if (r->writes_file)
+			fputs("Each writes the same file, so move it away in between.\n", r->fp);
 	} else if (parts) {
 		fprintf(r->fp, "Split into %d groups, which take turns, it runs:\n", parts);
 		group_command__print(r->command, GROUP_ALL_PARTS, r->fp);
@@ -165,10 +178,9 @@ static void print_remedies(struct report *r)
 	}
 
 	if (r->any_waiting) {
-		fputs("Some events were still waiting for their turn on the PMU. Count fewer at\n"
-		      "once, or for longer.\n", r->fp);
+		fputs("Some events never had their turn on the PMU.\n", r->fp);
+		fputs("Count fewer at once, or for longer.\n", r->fp);
 	}
-	group_command__forget_groups(r->command);
 }
 
 static bool any_refused_as_full(const struct group_probe *probe)
@@ -201,6 +213,7 @@ static bool explain_by_probing(struct report *r, const struct group_probe *probe
 			probe_running(probe, &blocker);
 		break;
 	case GROUP_RUNS:
+	case GROUP_UNKNOWN:
 	default:
 		return false;
 	}
@@ -215,16 +228,26 @@ static void read_times(int fd, __u64 *enabled, __u64 *running)
 	__u64 values[3 + 3 * GROUP_MAX_MEMBERS] = {};
 
 	if (read(fd, values, sizeof(values)) <= 0)
-		values[1] = values[2] = 0;
+		memset(values, 0, sizeof(values));
 	*enabled = values[1];
 	*running = values[2];
+}
+
+/* The kernel counts only the members that opened. */
+static int member_at(const struct group_probe *probe, int position)
+{
+	for (int i = 0; i < probe->nr; i++) {
+		if (probe->members[i]->supported && !position--)
+			return i;
+	}
+	return -1;
 }
 
 static void explain_uncounted(struct report *r, struct evsel *leader)
 {
 	struct xyarray *fds = leader->core.fd;
 	struct group_blocker blocker = {};
-	bool ran = false, starved = false;
+	bool ran = false, starved = false, waiting = false;
 	__u64 enabled, running, longest = 0;
 	struct group_probe probe;
 
@@ -247,10 +270,16 @@ static void explain_uncounted(struct report *r, struct evsel *leader)
 				continue;
 
 			group_blocker__read(&here, fd);
-			if (here.word[0] && !group_blocker__is(&here, "none") &&
-			    !group_blocker__is(&here, "waiting"))
+			if (group_blocker__is(&here, "none"))
+				continue;
+
+			/* On a hybrid, the task may never have been on this kind of core. */
+			waiting |= here.word[0] || (enabled && perf_pmus__num_core_pmus() == 1);
+			if (group_blocker__is(&here, "waiting"))
+				continue;
+
+			if (here.word[0] || enabled || leader->core.attr.pinned) {
 				blocker = here;
-			if (blocker.word[0] || enabled || leader->core.attr.pinned) {
 				probe.cpu_map_idx = cpu;
 				starved = true;
 			}
@@ -260,18 +289,26 @@ static void explain_uncounted(struct report *r, struct evsel *leader)
 	if (any_refused_as_full(&probe)) {
 		explain_by_probing(r, &probe);
 	} else if (blocker.word[0]) {
+		blocker.first_unfit = member_at(&probe, blocker.first_unfit);
+		blocker.conflicts_with = member_at(&probe, blocker.conflicts_with);
 		explain(r, &probe, &blocker);
 	} else if (!starved || !explain_by_probing(r, &probe)) {
-		r->any_waiting |= starved && !ran && longest;
+		r->any_waiting |= waiting && !ran;
 		return;
 	}
 	r->least_enabled = min(r->least_enabled, longest);
 }
 
 /* For counting events that have been disabled or whose task has exited. */
-void evlist__explain_uncounted(struct evlist *evlist, struct group_command *command, FILE *fp)
+void evlist__explain_uncounted(struct evlist *evlist, struct group_command *command,
+			       bool writes_file, FILE *fp)
 {
-	struct report r = { .command = command, .fp = fp, .least_enabled = ULLONG_MAX };
+	struct report r = {
+		.command = command,
+		.fp = fp,
+		.writes_file = writes_file,
+		.least_enabled = ULLONG_MAX,
+	};
 	struct evsel *evsel;
 
 	evlist__for_each_entry(evlist, evsel) {
@@ -285,7 +322,11 @@ void evlist__explain_uncounted(struct evlist *evlist, struct group_command *comm
 void evlist__explain_unrunnable(struct evlist *evlist, struct group_command *command, FILE *fp)
 {
 	struct report r = {
-		.command = command, .fp = fp, .sampling = true, .least_enabled = ULLONG_MAX,
+		.command = command,
+		.fp = fp,
+		.sampling = true,
+		.writes_file = true,
+		.least_enabled = ULLONG_MAX,
 	};
 	struct group_probe probe;
 	struct evsel *evsel;

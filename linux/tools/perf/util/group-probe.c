@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Asking the kernel whether a group, or a part of one, can run. */
 #include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@
 #include "group-probe.h"
 #include "perf-sys.h"
 #include "pmu.h"
+#include "pmus.h"
 #include "thread_map.h"
 #include "time-utils.h"
 
@@ -69,7 +71,6 @@ bool group_blocker__is(const struct group_blocker *blocker, const char *word)
  */
 bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_map_idx)
 {
-	struct perf_pmu *core = NULL;
 	struct evsel *pos;
 
 	*probe = (struct group_probe) { .cpu_map_idx = cpu_map_idx };
@@ -84,26 +85,26 @@ bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_
 			return false;
 
 		if (pos->core.attr.type != PERF_TYPE_SOFTWARE) {
-			if (!pmu || !pmu->is_core || (core && core != pmu))
+			if (!pmu || !pmu->is_core || (probe->pmu && probe->pmu != pmu))
 				return false;
-			core = pmu;
+			probe->pmu = pmu;
 		}
 		probe->all |= BIT_ULL(probe->nr);
 		probe->members[probe->nr++] = pos;
 	}
 
-	return core && probe->members[0] == leader;
+	return probe->pmu && probe->members[0] == leader;
 }
 
 static bool probe_is_cpu_wide(const struct group_probe *probe)
 {
 	struct evsel *leader = probe->members[0];
 
-	return !leader->cgrp && (leader->core.system_wide ||
-				 perf_thread_map__pid(leader->core.threads, 0) == -1);
+	return leader->cgrp || leader->core.system_wide ||
+	       perf_thread_map__pid(leader->core.threads, 0) == -1;
 }
 
-static int probe_cpu(const struct group_probe *probe)
+int group_probe__cpu(const struct group_probe *probe)
 {
 	return perf_cpu_map__cpu(probe->members[0]->core.cpus, probe->cpu_map_idx).cpu;
 }
@@ -137,8 +138,8 @@ static int open_part(const struct group_probe *probe, __u64 part, int *fds)
 		attr.inherit_stat = 0;
 
 		fds[nr] = sys_perf_event_open(&attr, cpu_wide ? -1 : 0,
-					      cpu_wide ? probe_cpu(probe) : -1, nr ? fds[0] : -1,
-					      perf_event_open_cloexec_flag());
+					      cpu_wide ? group_probe__cpu(probe) : -1,
+					      nr ? fds[0] : -1, perf_event_open_cloexec_flag());
 		if (fds[nr] < 0) {
 			close_part(fds, nr);
 			return 0;
@@ -175,7 +176,8 @@ static bool runs_soon(int fd, struct group_blocker *blocker)
 		if (group_blocker__is(blocker, "waiting"))
 			return true;
 	} while (size > 0 && rdclock() < end &&
-		 (!blocker->word[0] || group_blocker__is(blocker, "none")));
+		 (!blocker->word[0] || group_blocker__is(blocker, "none") ||
+		  group_blocker__is(blocker, "other")));
 
 	return false;
 }
@@ -184,24 +186,33 @@ static bool runs_soon(int fd, struct group_blocker *blocker)
 enum group_fate group_probe__run(const struct group_probe *probe, __u64 part,
 				 struct group_blocker *blocker)
 {
-	enum group_fate fate = GROUP_REFUSED;
+	int nr, cpu = group_probe__cpu(probe);
+	enum group_fate fate = GROUP_UNKNOWN;
 	struct group_blocker ignored;
 	int fds[GROUP_MAX_MEMBERS];
 	struct affinity affinity;
-	bool moved;
-	int nr;
+	bool move;
 
-	/* An event of perf's own runs where perf does. */
-	moved = !probe_is_cpu_wide(probe) && !affinity__setup(&affinity);
-	if (moved)
-		affinity__set(&affinity, probe_cpu(probe));
+	/* An event of perf's own runs where perf does, if that CPU has its PMU. */
+	if (cpu < 0 && perf_pmus__num_core_pmus() > 1)
+		cpu = perf_cpu_map__cpu(probe->pmu->cpus, 0).cpu;
+	move = cpu >= 0 && !probe_is_cpu_wide(probe);
+	if (move) {
+		if (affinity__setup(&affinity))
+			return GROUP_UNKNOWN;
+		affinity__set(&affinity, cpu);
+	}
 
-	nr = open_part(probe, part, fds);
-	if (nr)
-		fate = runs_soon(fds[0], blocker ?: &ignored) ? GROUP_RUNS : GROUP_BLOCKED;
-	close_part(fds, nr);
+	if (!move || sched_getcpu() == cpu) {
+		nr = open_part(probe, part, fds);
+		if (!nr)
+			fate = GROUP_REFUSED;
+		else
+			fate = runs_soon(fds[0], blocker ?: &ignored) ? GROUP_RUNS : GROUP_BLOCKED;
+		close_part(fds, nr);
+	}
 
-	if (moved)
+	if (move)
 		affinity__cleanup(&affinity);
 	return fate;
 }
@@ -211,18 +222,22 @@ bool evsel__group_is_full(struct evsel *evsel, int cpu_map_idx, int err)
 {
 	struct evsel *leader = evsel__leader(evsel);
 	struct group_probe probe;
-	int i = 1;
+	__u64 before = 0;
+	int i;
 
 	if (err != EINVAL || evsel == leader || !leader->supported ||
 	    !group_probe__init(&probe, leader, cpu_map_idx))
 		return false;
 
-	while (i < probe.nr && probe.members[i] != evsel)
-		i++;
+	for (i = 0; i < probe.nr && probe.members[i] != evsel; i++) {
+		if (probe.members[i]->supported)
+			before |= BIT_ULL(i);
+	}
 
 	/* Only a leader may be pinned or exclusive. */
 	return i < probe.nr && !evsel->core.attr.pinned && !evsel->core.attr.exclusive &&
-	       group_probe__opens(&probe, BIT_ULL(i));
+	       group_probe__opens(&probe, BIT_ULL(i)) &&
+	       !group_probe__opens(&probe, before | BIT_ULL(i));
 }
 
 /* Has this weak group opened, only never to run? */
@@ -230,7 +245,12 @@ bool evsel__weak_group_is_blocked(struct evsel *leader)
 {
 	struct group_probe probe;
 
-	return leader->weak_group && leader->core.nr_members > 1 && !leader->reset_group &&
-	       group_probe__init(&probe, leader, 0) &&
-	       group_probe__run(&probe, probe.all, NULL) == GROUP_BLOCKED;
+	if (!leader->weak_group || leader->core.nr_members < 2 || leader->reset_group ||
+	    !group_probe__init(&probe, leader, 0) ||
+	    group_probe__run(&probe, probe.all, NULL) != GROUP_BLOCKED)
+		return false;
+
+	/* Other users may have only that one CPU's counters. */
+	probe.cpu_map_idx = perf_cpu_map__nr(leader->core.cpus) - 1;
+	return !probe.cpu_map_idx || group_probe__run(&probe, probe.all, NULL) == GROUP_BLOCKED;
 }

@@ -6,6 +6,7 @@
 #include <linux/types.h>
 
 struct evsel;
+struct perf_pmu;
 
 #define GROUP_MAX_MEMBERS 64
 
@@ -21,6 +22,7 @@ struct group_probe {
 	struct evsel *members[GROUP_MAX_MEMBERS];
 	int nr;
 	__u64 all;
+	struct perf_pmu *pmu;
 	int cpu_map_idx;
 };
 
@@ -28,12 +30,14 @@ enum group_fate {
 	GROUP_REFUSED,		/* by perf_event_open() */
 	GROUP_BLOCKED,
 	GROUP_RUNS,
+	GROUP_UNKNOWN,		/* perf cannot get to a CPU that has its PMU */
 };
 
 void group_blocker__read(struct group_blocker *blocker, int fd);
 bool group_blocker__is(const struct group_blocker *blocker, const char *word);
 
 bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_map_idx);
+int group_probe__cpu(const struct group_probe *probe);
 bool group_probe__opens(const struct group_probe *probe, __u64 part);
 enum group_fate group_probe__run(const struct group_probe *probe, __u64 part,
 				 struct group_blocker *blocker);

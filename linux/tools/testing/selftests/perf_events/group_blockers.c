@@ -21,11 +21,13 @@
 	EXPECT_EQ(strtol(key_of(fd, "group_" key), NULL, 10), value)
 
 /* The numbers are those of a group of events that can use any general counter. */
-#define EXPECT_BLOCKED(fd, blocker, needed, available) do {			\
-	EXPECT_KEY(fd, "blocker", blocker);					\
-	EXPECT_NUMBER(fd, "counters_needed", needed);				\
-	EXPECT_NUMBER(fd, "counters_available", available);			\
-	EXPECT_NUMBER(fd, "first_unfit", available);				\
+#define EXPECT_BLOCKED(leader, blocker, needed, available) do {			\
+	int blocked = (leader), room = (available);				\
+										\
+	EXPECT_KEY(blocked, "blocker", blocker);				\
+	EXPECT_NUMBER(blocked, "counters_needed", needed);			\
+	EXPECT_NUMBER(blocked, "counters_available", room);			\
+	EXPECT_NUMBER(blocked, "first_unfit", room);				\
 } while (0)
 
 struct target {

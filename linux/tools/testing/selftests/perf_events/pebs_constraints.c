@@ -7,28 +7,27 @@
 
 #define CMASK		0x1000000ULL
 #define FIXED(n)	(1ULL << (32 + (n)))
-#define RDPMC_FIXED	(1 << 30)
+#define RDPMC_FIXED	0x40000000
 #define MAX_COUNTERS	16
 
-#define IVYBRIDGE	0x3a, 0x3e
-#define HASWELL		0x3c, 0x3f, 0x45, 0x46
-#define SKYLAKE		0x4e, 0x55, 0x5e, 0x8e, 0x9e
-#define ICELAKE		0x6a, 0x6c, 0x7d, 0x7e
-#define SAPPHIRE	0x8f, 0xcf
-#define CLEARWATER	0xdd
+#define OTHER_CPUS	"applies to other CPUs"
 
-#define ONLY_ON(...) do {							\
-	if (!is_one_of((unsigned int []) { __VA_ARGS__, 0 }))			\
-		SKIP(return, "applies to other CPUs");				\
-} while (0)
+/* As in caps/pmu_name, and each with a space after it */
+#define IVYBRIDGE	"ivybridge "
+#define HASWELL		"haswell "
+#define SKYLAKE		"skylake "
+#define ICELAKE		"icelake "
+#define SAPPHIRE	"sapphire_rapids "
+#define CLEARWATER	"darkmont "
 
-static bool is_one_of(const unsigned int *models)
+static bool is_one_of(const char *names)
 {
-	uint32_t id = cpuid_leaf(1, 0).eax;
+	FILE *file = fopen("/sys/bus/event_source/devices/cpu/caps/pmu_name", "r");
+	char name[64] = {};
 
-	while (*models && *models != ((id >> 4 & 0xf) | (id >> 12 & 0xf0)))
-		models++;
-	return *models && (id >> 8 & 0xf) == 6;
+	MUST(file && fscanf(file, "%62s", name) == 1 ? 0 : -1);
+	fclose(file);
+	return strstr(names, strcat(name, " "));
 }
 
 static struct perf_event_attr raw_attr(uint64_t config, int precise)
@@ -115,9 +114,10 @@ FIXTURE_TEARDOWN(constraints) {}
 
 TEST_F(constraints, flag_keeps_tag)
 {
-	ONLY_ON(ICELAKE, SAPPHIRE, CLEARWATER);
+	if (!is_one_of(ICELAKE SAPPHIRE CLEARWATER))
+		SKIP(return, OTHER_CPUS);
 
-	if (is_one_of((unsigned int []) { CLEARWATER, 0 })) {
+	if (is_one_of(CLEARWATER)) {
 		EXPECT_EQ(first_memory_op(0x05d0 | CMASK), PERF_MEM_OP_LOAD);
 	} else {
 		EXPECT_EQ(first_memory_op(0x01cd | CMASK), PERF_MEM_OP_LOAD);
@@ -127,7 +127,8 @@ TEST_F(constraints, flag_keeps_tag)
 
 TEST_F(constraints, flag_keeps_counters)
 {
-	ONLY_ON(SAPPHIRE);
+	if (!is_one_of(SAPPHIRE))
+		SKIP(return, OTHER_CPUS);
 
 	EXPECT_EQ(counters_of(0x00c0, 1), 0xfe);
 	EXPECT_EQ(counters_of(0x00c0 | CMASK, 1), 0xfe);
@@ -135,7 +136,8 @@ TEST_F(constraints, flag_keeps_counters)
 
 TEST_F(constraints, forbidden_flag)
 {
-	ONLY_ON(IVYBRIDGE, HASWELL, SKYLAKE);
+	if (!is_one_of(IVYBRIDGE HASWELL SKYLAKE))
+		SKIP(return, OTHER_CPUS);
 
 	EXPECT_TRUE(is_refused(0x01d1 | CMASK, 1));
 	EXPECT_FALSE(is_refused(0x01d1 | CMASK, 0));
@@ -146,7 +148,8 @@ TEST_F(constraints, forbidden_flag)
 
 TEST_F(constraints, precise_keeps_counters)
 {
-	ONLY_ON(IVYBRIDGE, HASWELL);
+	if (!is_one_of(IVYBRIDGE HASWELL))
+		SKIP(return, OTHER_CPUS);
 
 	EXPECT_EQ(counters_of(0x0148, 0), 0x4);
 	EXPECT_EQ(counters_of(0x0148, 1), 0x4);
@@ -154,7 +157,8 @@ TEST_F(constraints, precise_keeps_counters)
 
 TEST_F(constraints, fixed_counter_without_pebs)
 {
-	ONLY_ON(IVYBRIDGE, HASWELL, SKYLAKE);
+	if (!is_one_of(IVYBRIDGE HASWELL SKYLAKE))
+		SKIP(return, OTHER_CPUS);
 
 	EXPECT_TRUE(is_refused(0x0300, 1));
 }
@@ -172,14 +176,16 @@ TEST_F(constraints, pseudo_encoding)
 
 TEST_F(constraints, precise_distribution)
 {
-	ONLY_ON(ICELAKE, SAPPHIRE, CLEARWATER);
+	if (!is_one_of(ICELAKE SAPPHIRE CLEARWATER))
+		SKIP(return, OTHER_CPUS);
 
 	EXPECT_EQ(counters_of(0x0100, 3), FIXED(0));
 }
 
 TEST_F(constraints, load_latency_counter)
 {
-	ONLY_ON(IVYBRIDGE, HASWELL);
+	if (!is_one_of(IVYBRIDGE HASWELL))
+		SKIP(return, OTHER_CPUS);
 
 	EXPECT_EQ(counters_of(0x01cd, 0), 0x8);
 }
