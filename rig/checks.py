@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -65,10 +66,16 @@ def git_am() -> Iterator[Outcome]:
 def messages(project: Project) -> Iterator[Outcome]:
     command = (CHECKPATCH if project == LINUX
                else ["scripts/checkpatch.pl", "--no-signoff", "--terse"])
-    for name, commit in commits(project):
+
+    def checkpatch(name: str, commit: str) -> Outcome:
         mail = output(["git", "format-patch", "--stdout", "-1", commit],
                       project.tree)
-        yield succeeds(name, ["perl", *command, "-"], project.tree, mail)
+        return succeeds(name, ["perl", *command, "-"], project.tree, mail)
+
+    series = commits(project)
+    with ThreadPoolExecutor() as pool:
+        yield from pool.map(checkpatch, *zip(*series))
+    for name, commit in series:
         body = trees.git(project.tree, "log", "-1", "--format=%b", commit)
         yield expect(f"{name}/tags", re.search("^Assisted-by: LLM", body, re.M)
                      and "Signed-off-by" not in body,

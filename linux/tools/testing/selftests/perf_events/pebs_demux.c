@@ -2,6 +2,8 @@
 /* Several precise events at once: whose each record is, and what each counts. */
 #define _GNU_SOURCE
 
+#include <sys/resource.h>
+
 #include "kselftest_harness.h"
 #include "sample_rate.h"
 
@@ -445,9 +447,19 @@ TEST_F(pebs_demux, group_counts)
 	self->b.attr = period_attr(0);
 	self->b.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
 	self->b.attr.precise_ip = 0;
-	start_together(&self->a, &self->b);
-	branches(0, BRANCHES + PERIOD);
-	event_disable(&self->a.event);
+
+	/* A context switch can move the next sample, and fair tasks do get a turn. */
+	for (int tries = 0; tries < 5; tries++) {
+		struct rusage before, after;
+
+		start_together(&self->a, &self->b);
+		MUST(syscall(__NR_getrusage, RUSAGE_THREAD, &before));
+		branches(0, BRANCHES + PERIOD);
+		event_disable(&self->a.event);
+		MUST(syscall(__NR_getrusage, RUSAGE_THREAD, &after));
+		if (after.ru_nivcsw == before.ru_nivcsw)
+			break;
+	}
 
 	for (; next_sample(&self->a, &s); last = s, samples++) {
 		if (!samples)
