@@ -89,11 +89,16 @@ static void sample_cost(const char *name, struct perf_event_attr attr, uint64_t 
 	event_close(&event);
 }
 
+static int compare_costs(const void *a, const void *b)
+{
+	return *(const int64_t *)a - *(const int64_t *)b;
+}
+
 /* With an empty @attr, there is no event. */
 static void ping_pong(const char *name, struct perf_event_attr attr, bool cpu_wide)
 {
+	static uint64_t costs[ROUND_TRIPS / 20];
 	struct model_truth before, after;
-	uint64_t least = UINT64_MAX;
 	int there[2], back[2];
 	struct event event;
 	char byte = 0;
@@ -120,17 +125,16 @@ static void ping_pong(const char *name, struct perf_event_attr attr, bool cpu_wi
 	}
 	after = model_read();
 
-	/* The scheduler's choices move the mean by 1%, and leave the least alone. */
-	for (int i = 0; i < ROUND_TRIPS / 20; i++) {
-		uint64_t cost = model_read().kernel_insns;
+	/* The scheduler's choices move the mean by 1%, and make a rare trip cheap. */
+	for (int i = 0; i < ARRAY_SIZE(costs); i++) {
+		uint64_t start = model_read().kernel_insns;
 
 		MUST(write(there[1], &byte, 1));
 		MUST(read(back[0], &byte, 1));
-		cost = model_read().kernel_insns - cost;
-		if (cost < least)
-			least = cost;
+		costs[i] = model_read().kernel_insns - start;
 	}
-	report(name, "least", least / 2.0);
+	qsort(costs, ARRAY_SIZE(costs), sizeof(*costs), compare_costs);
+	report(name, "least", costs[ARRAY_SIZE(costs) / 50] / 2.0);
 	close(there[1]);
 	MUST(wait(NULL));
 

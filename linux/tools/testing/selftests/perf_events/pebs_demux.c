@@ -449,7 +449,7 @@ TEST_F(pebs_demux, group_counts)
 	self->b.attr.precise_ip = 0;
 
 	/* A context switch can move the next sample, and fair tasks do get a turn. */
-	for (int tries = 0; tries < 5; tries++) {
+	for (int tries = 0; ; tries++) {
 		struct rusage before, after;
 
 		start_together(&self->a, &self->b);
@@ -459,6 +459,10 @@ TEST_F(pebs_demux, group_counts)
 		MUST(syscall(__NR_getrusage, RUSAGE_THREAD, &after));
 		if (after.ru_nivcsw == before.ru_nivcsw)
 			break;
+
+		ASSERT_LT(tries, 1000);
+		event_close(&self->b.event);
+		event_close(&self->a.event);
 	}
 
 	for (; next_sample(&self->a, &s); last = s, samples++) {
