@@ -3,7 +3,8 @@
 
 TARGETS := help demo test test-all bench audit run shell tree refresh \
 	series clean clean-cache
-VARIABLES := KSRC QEMU_SRC CPU KERNEL SMP MODEL CMD SHARE TIMEOUT T PERFMON
+VARIABLES := KSRC QEMU_SRC CPU KERNEL SMP MODEL IRQ CMD SHARE TIMEOUT T \
+	PERFMON
 PYTHON := /usr/bin/python3
 
 # The values reach the rig as typed: neither make nor a shell expands them.

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import (arm, audit, bench, builds, debian, demo, drain, event_lists,
-               guest, plot, suite, trees)
+from . import (arm, arm_tests, audit, bench, builds, debian, demo, drain,
+               event_lists, guest, plot, suite, trees)
 from .paths import BUILD, CACHE, ROOT
 from .proc import RigError, disk_full, exclusive, say
 from .projects import LINUX, QEMU
@@ -25,12 +25,13 @@ Variables:
   PERFMON=   audit: a checkout of intel/perfmon, in place of Linux's lists
 For run and shell:
   CPU=       {" ".join(guest.CPUS)}
-             {arm.CPU} (default skylake)
+             {" ".join(arm.CPUS)} (default skylake)
   KERNEL=    {" ".join(builds.KERNELS)} (default patched)
   CMD=       the shell command to run in the guest
   SHARE=     the folder to share and start in (default build/share), or "none"
   SMP=       QEMU's -smp, such as 4 or 4,threads=2 (default 1)
   MODEL=     options of the PMU model, such as pmi-skid=50,pebs-delay=10
+  IRQ=       the interrupt of an ARM PMU: {" ".join(arm.IRQS)} (default wired)
   TIMEOUT=   seconds after which to stop the guest (default: never)"""
 
 
@@ -91,19 +92,21 @@ def series() -> None:
 
 
 def boot(command: str | None) -> None:
-    cpu = choice("CPU", "skylake", (*guest.CPUS, arm.CPU))
+    cpu = choice("CPU", "skylake", (*guest.CPUS, *arm.CPUS))
+    machine = guest.Machine(cpu, variable("SMP", "1"), variable("MODEL"),
+                            irq=choice("IRQ", "wired", arm.IRQS))
     kernel = choice("KERNEL", "patched",
-                    builds.SIDES if cpu == arm.CPU else builds.KERNELS)
-    if cpu == arm.CPU and variable("MODEL"):
+                    builds.SIDES if machine.on_arm else builds.KERNELS)
+    if machine.on_arm and machine.model:
         raise RigError(f"MODEL= is for the Intel PMU model, not {cpu}.")
+    if machine.irq != "wired" and not machine.on_arm:
+        raise RigError(f"IRQ= is for {' and '.join(arm.CPUS)}, not {cpu}.")
     share = shared_folder()
     timeout = variable("TIMEOUT")
     if timeout and not re.fullmatch(r"[1-9][0-9]*", timeout):
         raise RigError(f"TIMEOUT={timeout} is not a number of seconds.")
     make_trees()
     with exclusive():
-        machine = guest.Machine(builds.qemu(), cpu, variable("SMP", "1"),
-                                variable("MODEL"))
         files = {**guest.perf(cpu, builds.KERNELS[kernel][0]),
                  **guest.selftests(cpu)}
         target = guest.prepare(machine, kernel, files, share)
@@ -128,11 +131,14 @@ def shell() -> None:
 
 
 def run_demo() -> None:
-    """profile a real program under stock and patched, side by side"""
+    """run perf under stock and patched, side by side, on x86 and ARM"""
     make_trees()
     with exclusive():
         measure = demo.prepare()
-    print(demo.table(measure()))
+    print(demo.table(measure()), end="\n\n", flush=True)
+    with exclusive():
+        sessions = arm_tests.prepare_sessions(arm.V7)
+    print(arm_tests.session_table(arm.V7, sessions()))
 
 
 def run_bench() -> None:
@@ -146,6 +152,10 @@ def run_bench() -> None:
         with exclusive():
             measure = drain.prepare(cpu, drain.KERNELS)
         print(drain.table(cpu, measure()), end="\n\n", flush=True)
+    for cpu in arm.CPUS:
+        with exclusive():
+            measure = arm_tests.prepare_costs(cpu)
+        print(arm_tests.cost_table(cpu, measure()), end="\n\n", flush=True)
     with exclusive():
         ordering = bench.prepare_ordering("stock+stock", "patched+stock",
                                           "patched+patched")

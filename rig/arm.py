@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Cross-building what an ARMv7 guest runs. Its programs are static."""
+"""The ARM machines, and cross-building what they run. Programs are static."""
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from . import builds, debian
@@ -9,69 +10,132 @@ from .paths import RIG
 from .proc import output, step
 from .projects import LINUX
 
-CPU = "cortex-a15"
-PREFIX = "arm-linux-gnueabihf-"
-MAKE = ("ARCH=arm", f"CROSS_COMPILE={PREFIX}")
-MACHINE = ["qemu-system-arm", "-M", "virt,highmem=off", "-cpu", CPU]
-SELFTESTS = ("group_blockers",)
-PERF_OPTIONS = [*builds.PERF_OPTIONS, *MAKE, "LDFLAGS=-static", "NO_LIBELF=1",
+SELFTESTS = ("group_blockers", "arm_overflow")
+# The rig's own, which a guest has beside them
+TESTS = sorted(RIG.glob("tests/arm/*.c"))
+PERF_OPTIONS = [*builds.PERF_OPTIONS, "LDFLAGS=-static", "NO_LIBELF=1",
                 "NO_LIBTRACEEVENT=1", "NO_JEVENTS=1", "NO_ZLIB=1",
                 "NO_LIBZSTD=1"]
+# The private interrupt that the device tree declares. QEMU raises number 7.
+IRQS = {"wired": "7", "absent": "", "dead": "6"}
 
 
-def kernel(side: str) -> Path:
+@dataclass(frozen=True)
+class Arch:
+    name: str       # the kernel's, and that of its fragment in rig/configs/
+    debian: str
+    prefix: str
+    image: str
+    qemu: str
+    board: str
+    irq_flags: str  # level-triggered; for a GICv2 also the CPUs
+
+    @property
+    def make(self) -> tuple[str, str]:
+        return f"ARCH={self.name}", f"CROSS_COMPILE={self.prefix}"
+
+    @property
+    def fragments(self) -> list[str]:
+        return ["arm-common", self.name]
+
+
+V7, V8 = "cortex-a15", "cortex-a53"
+CPUS = {
+    V7: Arch("arm", "armhf", "arm-linux-gnueabihf-", "zImage",
+             "qemu-system-arm", "virt,highmem=off", "ff04"),
+    V8: Arch("arm64", "arm64", "aarch64-linux-gnu-", "Image",
+             "qemu-system-aarch64", "virt,gic-version=3", "4"),
+}
+
+
+def machine(cpu: str) -> list[str]:
+    return [CPUS[cpu].qemu, "-M", CPUS[cpu].board, "-cpu", cpu]
+
+
+def kernel(cpu: str, side: str) -> Path:
+    arch = CPUS[cpu]
+    suites = builds.kunit_suites(side, "arm-patched")
+
     def build(target: Path) -> None:
         source = builds.linux_source(side)
-        obj = builds.objects(source, "arm")
-        builds.configure(source, obj, ["arm"], make=MAKE)
-        builds.kbuild(f"Building the {side} ARM kernel", source, obj, *MAKE,
-                      "zImage")
-        shutil.copy(obj / "arch/arm/boot/zImage", target)
+        obj = builds.objects(source, arch.name)
+        builds.configure(source, obj, arch.fragments, make=arch.make)
+        builds.kbuild(f"Building the {side} {arch.name} kernel", source, obj,
+                      *arch.make, *suites, arch.image)
+        shutil.copy(obj / "arch" / arch.name / "boot" / arch.image, target)
 
-    return builds.cached(f"arm-kernel-{side}", [
-        *builds.kernel_parts(side, "arch"), builds.fragments(["arm"]),
-        *builds.linux_parts(side, "arch/arm")], 1, build) / "zImage"
-
-
-def perf(side: str) -> Path:
-    return builds.perf(side, "arm-perf", PERF_OPTIONS, PREFIX)
+    return builds.cached(f"{arch.name}-kernel-{side}", [
+        *builds.kernel_parts(side, "arch"),
+        builds.fragments(arch.fragments), *suites,
+        *builds.linux_parts(side, f"arch/{arch.name}")], 1, build) / arch.image
 
 
-def programs() -> Path:
-    """The relay, and the selftests that are not for x86 alone."""
-    relay = RIG / "guest/relay.c"
+def perf(cpu: str, side: str) -> Path:
+    arch = CPUS[cpu]
+    return builds.perf(side, f"{arch.name}-perf", [*PERF_OPTIONS, *arch.make],
+                       arch.prefix)
+
+
+def programs(cpu: str) -> Path:
+    """The selftests that are not for x86 alone, and the rig's own programs."""
+    arch = CPUS[cpu]
+    own = [RIG / "guest/relay.c", RIG / "guest/arm/cost.c"]
 
     def build(target: Path) -> None:
-        obj = builds.objects(LINUX.tree, "arm-headers")
-        builds.kbuild("Exporting ARM headers", LINUX.tree, obj, *MAKE,
-                      "headers")
+        obj = builds.objects(LINUX.tree, f"{arch.name}-headers")
+        builds.kbuild(f"Exporting {arch.name} headers", LINUX.tree, obj,
+                      *arch.make, "headers")
+        headers = f"-isystem{obj}/usr/include"
         (target / "selftests").mkdir()
-        step("Building the ARM selftests",
-             ["make", *MAKE, f"OUTPUT={target}/selftests", "LDFLAGS=-static",
-              f"KHDR_INCLUDES=-isystem{obj}/usr/include",
-              *(f"{target}/selftests/{name}" for name in SELFTESTS)],
-             LINUX.tree / builds.SELFTESTS)
-        output([f"{PREFIX}gcc", "-O2", "-Wall", "-Werror", "-static", "-o",
-                target / "relay", relay])
+        (target / "log").write_text(step(
+            f"Building the {arch.name} selftests",
+            ["make", builds.JOBS, *arch.make, f"OUTPUT={target}/selftests",
+             "LDFLAGS=-static", f"KHDR_INCLUDES={headers}", builds.USERCFLAGS,
+             *(f"{target}/selftests/{name}" for name in SELFTESTS)],
+            LINUX.tree / builds.SELFTESTS))
+        for program in own:
+            builds.compile_program(program, target, headers, "-static",
+                                   prefix=arch.prefix)
+        for program in TESTS:
+            builds.compile_program(program, target / "selftests", headers,
+                                   "-static", prefix=arch.prefix)
 
-    return builds.cached("arm-programs", [
+    return builds.cached(f"{arch.name}-programs", [
         *builds.linux_parts("patched", "tools/testing/selftests",
-                            "include/uapi"), relay.read_text()], 0.2, build)
+                            "include/uapi"),
+        *(path.read_text() for path in own + sorted(RIG.glob("tests/arm/*")))
+    ], 0.2, build)
 
 
-def busybox() -> Path:
+def busybox(cpu: str) -> Path:
     def build(target: Path) -> None:
         output(["dpkg-deb", "-x", debian.download(
-            "busybox-static:armhf", "trixie", source=False,
+            f"busybox-static:{CPUS[cpu].debian}", "trixie", source=False,
             remedy="Try again later."), target])
 
-    return builds.cached("arm-busybox", [], 0.1, build) / "usr/bin/busybox"
+    return builds.cached(f"{CPUS[cpu].name}-busybox", [], 0.1,
+                         build) / "usr/bin/busybox"
 
 
-def device_tree(machine: list[str], path: Path) -> None:
-    """QEMU's own, which for ARMv7 leaves the PMU's node empty."""
-    output([*machine, "-machine", f"dumpdtb={path}".replace(",", ",,")])
-    output(["fdtput", "-p", "-t", "s", path, "/pmu", "compatible",
-            "arm,cortex-a15-pmu"])
-    # Private interrupt 7, level-triggered, on all CPUs
-    output(["fdtput", "-t", "x", path, "/pmu", "interrupts", "1", "7", "ff04"])
+def device_tree(command: list[str], cpu: str, irq: str, path: Path) -> None:
+    """QEMU's own, with our node for the PMU and a state of power-down."""
+    def put(node: str, name: str, kind: str, *values: str) -> None:
+        output(["fdtput", "-p", "-t", kind, path, node, name, *values])
+
+    output([*command, "-machine", "dumpdtb=" + str(path).replace(",", ",,")])
+    output(["fdtput", "-r", path, "/pmu"])
+    put("/pmu", "compatible", "s", f"arm,{cpu}-pmu")
+    if IRQS[irq]:
+        put("/pmu", "interrupts", "x", "1", IRQS[irq], CPUS[cpu].irq_flags)
+
+    state, handle = "/cpus/idle-states/power-down", "9000"
+    put("/cpus/idle-states", "entry-method", "s", "psci")
+    put(state, "compatible", "s", "arm,idle-state")
+    put(state, "phandle", "x", handle)
+    put(state, "arm,psci-suspend-param", "x", "10000")
+    for name in ("entry-latency-us", "exit-latency-us", "min-residency-us"):
+        put(state, name, "u", "100")
+    for node in output(["fdtget", "-l", path, "/cpus"]).split():
+        if node.startswith("cpu@"):
+            put(f"/cpus/{node}", "enable-method", "s", "psci")
+            put(f"/cpus/{node}", "cpu-idle-states", "x", handle)

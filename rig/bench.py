@@ -85,7 +85,7 @@ def parse(text: str) -> dict[str, float]:
 
 def prepare(cpu: str, command: str = "bench") -> Callable[[], Figures]:
     """Build what the benchmark needs, and return the function that runs it."""
-    machine = guest.Machine(builds.qemu(), cpu, model="pmu-meter=on")
+    machine = guest.Machine(cpu, model="pmu-meter=on")
     files = {"/opt/bin/bench": builds.programs() / "bench"}
     guests = {side: guest.prepare(machine, side, files)
               for side in builds.SIDES}
@@ -117,7 +117,7 @@ def table(cpu: str, figures: Figures) -> str:
 
 def prepare_ordering(*pairs: str) -> Callable[[], Figures]:
     """guest/fork-load.sh on four CPUs, for each "kernel+perf"."""
-    machine = guest.Machine(builds.qemu(), smp="4")
+    machine = guest.Machine(smp="4")
     guests = {pair: guest.prepare(machine, pair.split("+")[0], {
         "/opt/bin/perf": builds.perf(pair.split("+")[1]),
         "/opt/bin/fork-load": RIG / "guest/fork-load.sh"}) for pair in pairs}
@@ -136,12 +136,13 @@ def ordering_table(figures: Figures) -> str:
 
 def prepare_speed() -> Callable[[], str]:
     """The model's own speed, the one figure that depends on the host."""
-    qemu, image = builds.qemu(), builds.model_test()
+    builds.qemu()
+    image = builds.model_test()
     billions = 2
 
     def rate(cpu: str, counters: int) -> str:
         start = time.monotonic()
-        guest.run_bare(guest.Machine(qemu, cpu), image,
+        guest.run_bare(guest.Machine(cpu), image,
                        f"speed={billions} counters={counters}")
         return f"{billions * 1000 / (time.monotonic() - start):,.0f}"
 

@@ -15,22 +15,25 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import debian, trees
-from .paths import BUILD, CACHE, RIG
+from .paths import BUILD, CACHE, RIG, ROOT
 from .proc import RigError, digest, need_space, output, staged, step
 from .projects import LINUX, QEMU
 
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
 SELFTESTS = "tools/testing/selftests/perf_events"
+# The clone's path in a program would change its size, and so a guest's timing.
+NO_PATHS = f"-ffile-prefix-map={ROOT}=."
+USERCFLAGS = f"USERCFLAGS={NO_PATHS}"
 
 SIDES = ("stock", "patched")
 # name: which source, and the fragments of rig/configs/
 KERNELS = {
     "stock": ("stock", ["x86"]),
-    "patched": ("patched", ["x86", "patched"]),
+    "patched": ("patched", ["x86"]),
     "debug": ("patched", ["x86", "patched", "x86-debug"]),
     "rt": ("patched", ["x86", "patched", "x86-rt"]),
     "nohz": ("patched", ["x86", "patched", "x86-nohz"]),
-    "one-pass": ("one-pass", ["x86", "patched"]),
+    "one-pass": ("one-pass", ["x86"]),
 }
 
 QEMU_OPTIONS = [
@@ -120,6 +123,16 @@ def fragments(names: list[str]) -> str:
                    for name in names)
 
 
+def kunit_suites(side: str, fragment: str) -> list[str]:
+    """Ours, as make arguments.
+
+    In .config they would change a header that every file includes, and ccache
+    could not serve the patched build from the stock one.
+    """
+    return [] if side == "stock" else re.findall(r"^CONFIG.*",
+                                                 fragments([fragment]), re.M)
+
+
 def configure(source: Path, obj: Path, names: list[str],
               exact: bool = True, make: Sequence[str] = ()) -> None:
     """tinyconfig and the fragments, of which a later one wins.
@@ -150,12 +163,13 @@ def configure(source: Path, obj: Path, names: list[str],
 def kernel(name: str) -> Path:
     """The image. Beside stock's is core.i, a large C file for the demo."""
     side, names = KERNELS[name]
+    suites = kunit_suites(side, "patched")
 
     def build(target: Path) -> None:
         source = linux_source(side)
         obj = objects(source, name)
         configure(source, obj, names)
-        kbuild(f"Building the {name} kernel", source, obj, "bzImage")
+        kbuild(f"Building the {name} kernel", source, obj, *suites, "bzImage")
         shutil.copy(obj / "arch/x86/boot/bzImage", target)
         if side == "stock":
             kbuild("Preprocessing", source, obj, "kernel/events/core.i")
@@ -163,7 +177,7 @@ def kernel(name: str) -> Path:
 
     return cached(f"kernel-{name}", [
         *kernel_parts(side), *linux_parts(side, "tools/objtool"),
-        fragments(names)], 1, build) / "bzImage"
+        fragments(names), *suites], 1, build) / "bzImage"
 
 
 def perf(side: str, name: str = "perf", options: list[str] = PERF_OPTIONS,
@@ -183,6 +197,15 @@ def perf(side: str, name: str = "perf", options: list[str] = PERF_OPTIONS,
         "tools/build"), 1, build) / "perf"
 
 
+def compile_program(program: Path, target: Path, *options: str,
+                    prefix: str = "") -> None:
+    """One of the rig's own, which may use the selftests' headers."""
+    folder = LINUX.tree / SELFTESTS
+    output([f"{prefix}gcc", "-O2", "-Wall", "-Werror", "-D_GNU_SOURCE=",
+            NO_PATHS, *options, f"-I{folder}", f"-I{folder.parent}",
+            "-o", target / program.stem, program, "-lpthread"])
+
+
 def programs() -> Path:
     """The selftests, and the programs in rig/guest/ that share their code."""
     own = sorted((RIG / "guest").glob("*.c"))
@@ -191,16 +214,13 @@ def programs() -> Path:
         obj = objects(LINUX.tree, "headers")
         kbuild("Exporting kernel headers", LINUX.tree, obj, "headers")
         headers = f"-isystem{obj}/usr/include"
-        folder = LINUX.tree / SELFTESTS
         (target / "selftests").mkdir()
         (target / "log").write_text(step(
             "Building the selftests",
-            ["make", JOBS, f"OUTPUT={target}/selftests",
-             f"KHDR_INCLUDES={headers}"], folder))
+            ["make", JOBS, f"OUTPUT={target}/selftests", USERCFLAGS,
+             f"KHDR_INCLUDES={headers}"], LINUX.tree / SELFTESTS))
         for program in own:
-            output(["gcc", "-O2", "-Wall", "-Werror", "-D_GNU_SOURCE", headers,
-                    f"-I{folder}", f"-I{folder.parent}",
-                    "-o", target / program.stem, program, "-lpthread"])
+            compile_program(program, target, headers)
 
     return cached("programs", [
         *linux_parts("patched", "tools/testing/selftests", "include/uapi"),
@@ -240,6 +260,7 @@ def meson() -> Path:
     return cached("meson", [], 0.1, build) / "usr/lib/python3/dist-packages"
 
 
+@functools.cache
 def qemu() -> Path:
     """qemu-system-x86_64 with the PMU model."""
     devices = RIG / "configs/qemu-devices.mak"

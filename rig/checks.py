@@ -3,13 +3,12 @@
 
 import re
 import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from . import arm, builds, patches, trees
+from . import compiles, patches, trees
 from .jobs import Job, Outcome, Run, expect
 from .paths import BUILD, RIG, ROOT
 from .proc import Command, attempt, output
@@ -19,17 +18,6 @@ from .projects import COMMITTER, LINUX, QEMU, Project
 # entries, and our trees have no history in which to look up a Fixes: tag.
 CHECKPATCH = ["scripts/checkpatch.pl", "--strict", "--no-signoff", "--terse",
               "--ignore", "FILE_PATH_CHANGES,UNKNOWN_COMMIT_ID"]
-# Compiled into each file, to show that sparse has really read it.
-CANARY = "static void *sparse_canary __attribute__((used)) = 0;\n"
-
-
-def commits(project: Project) -> list[tuple[str, str]]:
-    """The stored series, as the name and the commit of each patch."""
-    names = [path.stem for path
-             in patches.parse(project, patches.read(project))]
-    ids = trees.git(project.tree, "rev-list", "--reverse",
-                    trees.stored_head(project)).split()[1:]
-    return list(zip(names, ids, strict=True))
 
 
 def succeeds(name: str, command: Command, cwd: Path = ROOT,
@@ -72,7 +60,7 @@ def messages(project: Project) -> Iterator[Outcome]:
                       project.tree)
         return succeeds(name, ["perl", *command, "-"], project.tree, mail)
 
-    series = commits(project)
+    series = trees.commits(project)
     with ThreadPoolExecutor() as pool:
         yield from pool.map(checkpatch, *zip(*series))
     for name, commit in series:
@@ -80,82 +68,6 @@ def messages(project: Project) -> Iterator[Outcome]:
         yield expect(f"{name}/tags", re.search("^Assisted-by: LLM", body, re.M)
                      and "Signed-off-by" not in body,
                      "it needs Assisted-by: LLM, and no Signed-off-by")
-
-
-def compile_files(commit: str, files: list[str]) -> str:
-    """What gcc at W=1 and sparse say about these files at `commit`."""
-    for_arm = [name for name in files if "arm" in name]
-    for_x86 = [name for name in files if name not in for_arm]
-    return "".join(compile_for(commit, *build) for build in (
-        (for_x86, builds.KERNELS["patched"][1], ()),
-        (for_arm, ["arm"], arm.MAKE)) if build[0])
-
-
-def compile_for(commit: str, files: list[str], names: list[str],
-                make: Sequence[str]) -> str:
-    sparse = builds.sparse()
-
-    def build(target: Path) -> None:
-        source = trees.scratch_checkout(LINUX, commit)
-        obj = builds.objects(source, f"check-{names[0]}")
-        # Early commits lack the options that later ones add.
-        builds.configure(source, obj, names, exact=False, make=make)
-        (obj / "canary.h").write_text(CANARY)
-        targets = [f"{name[:-2]}.o" for name in files]
-        for name in targets:
-            (obj / name).unlink(missing_ok=True)
-        log = builds.kbuild(
-            f"Checking {commit[:12]}", source, obj, "-Otarget", "W=1", "C=1",
-            f"CHECK={sparse}", "CF=-include canary.h", *make, *targets)
-        (target / "log").write_text(log.replace(f"{source}/", ""))
-
-    tree = trees.git(LINUX.tree, "rev-parse", f"{commit}^{{tree}}")
-    return (builds.cached("warnings", [tree, CANARY, builds.fragments(names),
-                                       *files], 0.5, build) / "log"
-            ).read_text()
-
-
-def warnings_in(log: str) -> Counter[str]:
-    """Without line numbers, which a patch moves."""
-    return Counter(re.sub(r":\d+", "", line) for line in log.splitlines()
-                   if re.search(r"(warning|error):", line, re.I))
-
-
-def touched(commit: str, which: str = "d") -> list[str]:
-    return [name for name in trees.git(
-        LINUX.tree, "diff-tree", "-r", "--no-commit-id", "--name-only",
-        f"--diff-filter={which}", commit).split() if name.endswith(".c")]
-
-
-def compiles() -> Iterator[Outcome]:
-    """Each commit compiles the C files that it touches, with no new warning.
-    """
-    series = commits(LINUX)
-    added = {name for _, commit in series for name in touched(commit, "A")}
-    in_kernel = {commit: [name for name in touched(commit)
-                          if not name.startswith("tools/")]
-                 for _, commit in series}
-    old = warnings_in(compile_files(trees.base_of(LINUX), sorted(
-        {name for names in in_kernel.values() for name in names} - added)))
-    for name, commit in series:
-        if not in_kernel[commit]:
-            continue
-        log = compile_files(commit, in_kernel[commit])
-        new = [text for text in warnings_in(log) - old if "canary" not in text]
-        yield expect(f"{name}/warnings", not new, "\n".join(new))
-        unchecked = [file for file in in_kernel[commit] if not re.search(
-            rf"CHECK +{re.escape(file)}\n(?:.*\n)?.*canary\.h.*NULL pointer",
-            log)]
-        yield expect(f"{name}/sparse-ran", not unchecked,
-                     f"sparse did not find the canary in {unchecked}")
-
-    log = "".join((folder / "log").read_text() for folder
-                  in (builds.programs(), builds.perf("patched").parent))
-    ours = {Path(name).name for _, commit in series for name in touched(commit)
-            if name.startswith("tools/")}
-    new = [text for text in warnings_in(log)
-           if Path(text.partition(":")[0]).name in ours or ".h:" in text]
-    yield expect("tools/warnings", not new, "\n".join(new))
 
 
 def one_pass() -> Iterator[Outcome]:
@@ -196,7 +108,7 @@ def now(check: Callable[[], Iterator[Outcome]]) -> Callable[[str], Run]:
     return prepare
 
 
-def jobs() -> Iterator[Job]:
+def jobs(everything: bool) -> Iterator[Job]:
     yield Job("rig", lambda only: rig_tests)
     yield Job("check/lint", lambda only: lint)
     for project in (LINUX, QEMU):
@@ -206,4 +118,4 @@ def jobs() -> Iterator[Job]:
                   now(partial(messages, project)))
     yield Job("check/git-am", now(git_am))
     yield Job("check/one-pass", now(one_pass))
-    yield Job("check/compile", now(compiles))
+    yield Job("check/compile", now(partial(compiles.check, everything)))

@@ -38,7 +38,7 @@ def parse(text: str) -> Profile:
 
 def prepare() -> Callable[[], dict[str, Profile]]:
     """Build what the demo needs, and return the function that runs it."""
-    machine = guest.Machine(builds.qemu())
+    machine = guest.Machine()
     files = {"/opt/core.i": builds.kernel("stock").with_name("core.i"),
              "/opt/bin/perf": builds.perf("stock"),
              "/opt/bin/sparse": builds.sparse()}

@@ -28,7 +28,7 @@ BATCHES = [name for name in LABELS if name.endswith((".next", ".full"))]
 
 
 def prepare(cpu: str, kernels: Sequence[str]) -> Callable[[], bench.Figures]:
-    machine = guest.Machine(builds.qemu(), cpu, model="pmu-meter=on")
+    machine = guest.Machine(cpu, model="pmu-meter=on")
     files = {"/opt/bin/drain": builds.programs() / "drain"}
     guests = {name: guest.prepare(machine, name, files) for name in kernels}
 

@@ -103,7 +103,7 @@ MACHINES = {
              "needs 9 counters and gets 8, as the NMI watchdog holds one",
              NO_WORD.format(8), 2, watchdog=True),
     ]),
-    arm.CPU: ("1", [
+    arm.V7: ("1", [
         Case("seven", "perf stat -a -e '{r8,r1,r2,r3,r4,r5,r6}' sleep 0.2",
              "needs 7 counters and gets 6, as the PMU has no more",
              NO_WORD.format(6), 2),
@@ -151,7 +151,7 @@ def judge(one: Case, side: str, text: str) -> Iterator[Outcome]:
 
 def explanations(cpu: str, side: str, only: str) -> Run:
     smp, cases = MACHINES[cpu]
-    target = guest.prepare(guest.Machine(builds.qemu(), cpu, smp), side,
+    target = guest.prepare(guest.Machine(cpu, smp), side,
                            guest.perf(cpu, "patched"))
     script = SCRIPT + "".join(
         f"{one.setup}\ncheck {one.name} {shlex.quote(one.command)}\n"
@@ -168,7 +168,7 @@ def explanations(cpu: str, side: str, only: str) -> Run:
 
 def output_formats(only: str) -> Run:
     """Stock misreports the last event. CSV and JSON hold nothing else."""
-    machine = guest.Machine(builds.qemu(), "haswell")
+    machine = guest.Machine("haswell")
     guests = {side: guest.prepare(machine, side, guest.perf("haswell", side))
               for side in builds.SIDES}
     script = "".join(f"perf stat {option} -e {EIGHT} true 2>&1; echo ==\n"
@@ -194,6 +194,6 @@ def output_formats(only: str) -> Run:
 
 def jobs(everything: bool) -> Iterator[Job]:
     for cpu in MACHINES:
-        for side in builds.SIDES if everything or cpu != arm.CPU else ():
+        for side in builds.SIDES if everything or cpu != arm.V7 else ():
             yield Job(f"groups/{cpu}/{side}", partial(explanations, cpu, side))
     yield Job("groups/formats", output_formats)

@@ -41,16 +41,25 @@ KERNEL_TROUBLE = re.compile(
 
 @dataclass(frozen=True)
 class Machine:
-    qemu: Path
     cpu: str = "skylake"
     smp: str = "1"
     model: str = ""     # more CPU properties, separated by commas
     arguments: str = ""     # more for the kernel's command line
+    irq: str = "wired"      # one of arm.IRQS
+
+    @property
+    def on_arm(self) -> bool:
+        return self.cpu in arm.CPUS
+
+    def kernel_arguments(self) -> str:
+        board = (f"console=ttyAMA0 PMU_IRQ={self.irq}" if self.on_arm
+                 else X86_ARGS)
+        return f"{board} {KERNEL_ARGS} {self.arguments}"
 
     def x86(self) -> list[str]:
         cpu = [CPUS[self.cpu][0], "check=off", self.model,
                f"pmu-model={self.cpu}" if self.cpu in PMUS else ""]
-        return [str(self.qemu / "qemu-system-x86_64"), "-M", "pc",
+        return [str(builds.qemu() / "qemu-system-x86_64"), "-M", "pc",
                 "-L", "/usr/share/seabios", "-L", "/usr/share/qemu",
                 "-cpu", ",".join(filter(None, cpu))]
 
@@ -59,13 +68,16 @@ class Machine:
 
         An idle guest skips ahead to its next timer, which makes a run
         repeatable, unless it has to wait for the host or for a person.
+        Debian 12's QEMU hangs if it does so for several ARM CPUs, so these
+        follow the host's clock.
         """
+        icount = f"shift=0,sleep={'on' if in_real_time else 'off'}"
         return [
-            *(arm.MACHINE if self.cpu == arm.CPU else self.x86()),
+            *(arm.machine(self.cpu) if self.on_arm else self.x86()),
             "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none",
-            "-m", "512M" if self.cpu == arm.CPU else "1G", "-accel", "tcg",
+            "-m", "512M" if self.on_arm else "1G", "-accel", "tcg",
             "-smp", self.smp,
-            "-icount", f"shift=0,sleep={'on' if in_real_time else 'off'}",
+            *([] if self.on_arm and self.smp != "1" else ["-icount", icount]),
             "-rtc", "base=2026-01-01T00:00:00,clock=vm", "-seed", "1"]
 
 
@@ -81,10 +93,11 @@ class Guest:
 def prepare(machine: Machine, kernel: str, files: Mapping[str, Path],
             share: Path | None = None) -> Guest:
     """Build the named kernel, and what every guest needs."""
-    if machine.cpu == arm.CPU:
-        image, programs = arm.kernel(kernel), arm.programs()
-        busybox = arm.busybox()
+    if machine.on_arm:
+        image = arm.kernel(machine.cpu, kernel)
+        programs, busybox = arm.programs(machine.cpu), arm.busybox(machine.cpu)
     else:
+        builds.qemu()
         image, programs = builds.kernel(kernel), builds.programs()
         busybox = Path("/bin/busybox")
     return Guest(machine, image, {"/bin/relay": programs / "relay",
@@ -92,12 +105,12 @@ def prepare(machine: Machine, kernel: str, files: Mapping[str, Path],
 
 
 def perf(cpu: str, side: str) -> dict[str, Path]:
-    return {"/opt/bin/perf": arm.perf(side) if cpu == arm.CPU
+    return {"/opt/bin/perf": arm.perf(cpu, side) if cpu in arm.CPUS
             else builds.perf(side)}
 
 
 def selftests(cpu: str) -> dict[str, Path]:
-    return builds.selftests(arm.programs() if cpu == arm.CPU else None)
+    return builds.selftests(arm.programs(cpu) if cpu in arm.CPUS else None)
 
 
 @dataclass(frozen=True)
@@ -207,14 +220,14 @@ def run(guest: Guest, command: str | None, name: str, timeout: float | None,
         scratch = Path(folder)
         status = scratch / "status"
         argv = guest.machine.command(bool(guest.share) or command is None)
-        on_arm = guest.machine.cpu == arm.CPU
+        on_arm = guest.machine.on_arm
         if on_arm:
-            arm.device_tree(argv, scratch / "dtb")
+            arm.device_tree(argv, guest.machine.cpu, guest.machine.irq,
+                            scratch / "dtb")
             argv += ["-dtb", str(scratch / "dtb")]
         argv += ["-kernel", str(guest.kernel),
                  "-initrd", str(make_initramfs(guest, command, scratch)),
-                 "-append", f"{'console=ttyAMA0' if on_arm else X86_ARGS} "
-                 f"{KERNEL_ARGS} {guest.machine.arguments}"]
+                 "-append", guest.machine.kernel_arguments()]
         argv += terminals(on_arm, [
             f"file,path={quoted(console)}",
             f"stdio,signal={'off' if command is None else 'on'}",

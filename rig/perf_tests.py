@@ -87,7 +87,7 @@ def with_perf(side: str, machine: guest.Machine) -> guest.Guest:
 
 
 def boot(cpu: str, side: str, only: str) -> Run:
-    target = with_perf(side, guest.Machine(builds.qemu(), cpu, "4,threads=2"))
+    target = with_perf(side, guest.Machine(cpu, "4,threads=2"))
 
     def run() -> Iterator[Outcome]:
         result = guest.run(target, BOOT, f"boot-{cpu}-{side}", guest.TIMEOUT)
@@ -115,8 +115,8 @@ def boot(cpu: str, side: str, only: str) -> Run:
 
 def slow_kunit(only: str) -> Run:
     """Other boots leave out the slow suites."""
-    target = guest.prepare(guest.Machine(
-        builds.qemu(), arguments="kunit.filter=speed=slow"), "patched", {})
+    target = guest.prepare(guest.Machine(arguments="kunit.filter=speed=slow"),
+                           "patched", {})
 
     def run() -> Iterator[Outcome]:
         result = guest.run(target, "true", "kunit", guest.TIMEOUT)
@@ -127,7 +127,7 @@ def slow_kunit(only: str) -> Run:
 
 
 def data_addresses(cpu: str, only: str) -> Run:
-    guests = {"stock": with_perf("stock", guest.Machine(builds.qemu(), cpu))}
+    guests = {"stock": with_perf("stock", guest.Machine(cpu))}
 
     def run() -> Iterator[Outcome]:
         text = guest.outputs(guests, MEMORY, f"memory-{cpu}")["stock"]
@@ -140,7 +140,7 @@ def data_addresses(cpu: str, only: str) -> Run:
 
 def memory_batches(cpu: str, only: str) -> Run:
     guests = {"patched": with_perf("patched",
-                                   guest.Machine(builds.qemu(), cpu))}
+                                   guest.Machine(cpu))}
     script = "".join(map(MEMORY_BATCH.format, MEMORY_MODES.values()))
 
     def run() -> Iterator[Outcome]:
@@ -159,7 +159,7 @@ def memory_batches(cpu: str, only: str) -> Run:
 def verbose(only: str) -> Run:
     """The patched perf says why, and nothing if the kernel does not."""
     files = {"/opt/bin/perf": builds.perf("patched")}
-    guests = {side: guest.prepare(guest.Machine(builds.qemu()), side, files)
+    guests = {side: guest.prepare(guest.Machine(), side, files)
               for side in builds.SIDES}
     wanted = {"stock": "", "patched": "".join(
         f"cycles:pp: samples are {verdict}\n" for verdict in (
@@ -172,7 +172,7 @@ def verbose(only: str) -> Run:
 
 def lost_samples(only: str) -> Run:
     guests = {"patched": with_perf("patched",
-                                   guest.Machine(builds.qemu(), "haswell"))}
+                                   guest.Machine("haswell"))}
 
     def run() -> Iterator[Outcome]:
         text = guest.outputs(guests, COLLIDE, "collide")["patched"]
@@ -184,8 +184,8 @@ def lost_samples(only: str) -> Run:
 
 def corrupt_buffer(cpu: str, fault: str, only: str) -> Run:
     """One record in a hundred is corrupt. Stock can hang, so is not run."""
-    target = with_perf("patched", guest.Machine(
-        builds.qemu(), cpu, model=f"pebs-corrupt={fault}"))
+    target = with_perf("patched",
+                       guest.Machine(cpu, model=f"pebs-corrupt={fault}"))
 
     def run() -> Iterator[Outcome]:
         result = guest.run(target, CORRUPT, f"corrupt-{cpu}-{fault}",
@@ -201,7 +201,7 @@ def corrupt_buffer(cpu: str, fault: str, only: str) -> Run:
 
 
 def repeatable(only: str) -> Run:
-    target = with_perf("patched", guest.Machine(builds.qemu(), smp="2"))
+    target = with_perf("patched", guest.Machine(smp="2"))
 
     def run() -> Iterator[Outcome]:
         first, second = guest.outputs({"1": target, "2": target}, REPEAT,
@@ -290,7 +290,7 @@ def make_run() -> Iterator[Outcome]:
     yield expect("status", done.returncode == 42, done.stderr)
 
 
-def jobs() -> Iterator[Job]:
+def jobs(everything: bool) -> Iterator[Job]:
     for cpu in guest.PMUS:
         for side in builds.SIDES:
             yield Job(f"boot/{cpu}/{side}", partial(boot, cpu, side))

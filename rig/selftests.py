@@ -21,14 +21,23 @@ HABITS = {
     "zero": ("pebs-zero-status=17", OLD_CPUS),
     "bystander": ("pebs-reload-bystanders=on,pebs-delay=20", OLD_CPUS),
 }
-# name in expected.txt: CPU, -smp, model options, kernel arguments
+ARM_MACHINES = {
+    **{f"{cpu}+{irq}".removesuffix("+wired"): (cpu, "1", "", "", irq)
+       for cpu in arm.CPUS for irq in arm.IRQS},
+    **{f"{arm.V8}+nmi+{irq}".removesuffix("+wired"):
+       (arm.V8, "1", "", "irqchip.gicv3_pseudo_nmi=1", irq)
+       for irq in ("wired", "dead")},
+    **{f"two-{cpu}+{irq}".removesuffix("+wired"): (cpu, "2", "", "", irq)
+       for cpu in arm.CPUS for irq in arm.IRQS},
+}
+# name in expected.txt: the fields of a guest.Machine
 MACHINES: dict[str, tuple[str, ...]] = {
     **{cpu: (cpu, "1", "") for cpu in guest.CPUS},
     "rough": ("skylake", "2,threads=2", "pmi-skid=200,pebs-delay=20"),
     "no-tsc": ("skylake", "1", "", "tsc=unstable"),
     "smp": ("icelake", "2"),
     "ht": ("haswell", "2,threads=2"),
-    arm.CPU: (arm.CPU,),
+    **ARM_MACHINES,
     "rt": ("icelake", "2"),
     "nohz": ("skylake", "2", "", "nohz_full=1"),
     **{f"{cpu}+{habit}": (cpu, "1", options)
@@ -104,12 +113,14 @@ def judge(cases: list[Case], rows: list[Expected], stock: bool,
 
 
 def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
-    target = guest.prepare(guest.Machine(builds.qemu(), *MACHINES[machine]),
-                           kernel, guest.selftests(MACHINES[machine][0]))
+    board = guest.Machine(*MACHINES[machine])
+    command = f"/opt/selftests/{program}"
+    # With the other programs, a change to any would move this one's timing.
+    target = guest.prepare(board, kernel,
+                           {command: guest.selftests(board.cpu)[command]})
     rows = [row for row in expected_rows()
             if row.program == program
             and (row.covers(machine) or row.covers(f"{machine}/{kernel}"))]
-    command = f"/opt/selftests/{program}"
     if kernel == "nohz":
         command = f"taskset -c 1 {command}"
     if kernel == "debug":
@@ -125,7 +136,7 @@ def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
                            f"{machine}-{kernel}-{program}", guest.TIMEOUT)
         yield from judge(parse_tap(result.stdout), rows, kernel == "stock",
                          not alone)
-        trouble = result.trouble(TOLERATED.get(MACHINES[machine][0], ""))
+        trouble = result.trouble(TOLERATED.get(board.cpu, ""))
         if trouble:
             yield Outcome("kernel-log", trouble)
 
@@ -135,17 +146,19 @@ def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
 def all_listed(only: str) -> Run:
     listed = {row.program for row in expected_rows()}
     built = {path.name for path in builds.selftests().values()}
+    built |= {path.stem for path in arm.TESTS}
     return lambda: [expect("", listed == built, "expected.txt and the "
                            f"selftests differ by {sorted(listed ^ built)}")]
 
 
 def model_test(cpu: str, only: str) -> Run:
-    qemu, image = builds.qemu(), builds.model_test()
+    builds.qemu()
+    image = builds.model_test()
 
     def run() -> Iterator[Outcome]:
         for option in MODEL_OPTIONS:
             text = guest.run_bare(
-                guest.Machine(qemu, cpu, model=option), image,
+                guest.Machine(cpu, model=option), image,
                 f"format={guest.CPUS[cpu][1]} {option.replace('=on', '=1')}")
             for case in parse_tap(text):
                 yield expect(f"{case.name}+{option}".rstrip("+"),
@@ -160,7 +173,7 @@ def kernels(machine: str, everything: bool) -> tuple[str, ...]:
     if everything:
         return ((*builds.SIDES, "debug") if machine in DEBUG_MACHINES
                 else builds.SIDES)
-    usual = machine != arm.CPU and "+" not in machine or any(
+    usual = machine not in ARM_MACHINES and "+" not in machine or any(
         fnmatchcase(machine, pattern) for pattern in USUAL_HABITS)
     return builds.SIDES if usual else ()
 

@@ -6,7 +6,8 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 
-from . import audit_tests, checks, group_tests, perf_tests, selftests
+from . import (arm_tests, audit_tests, checks, group_tests, perf_tests,
+               selftests)
 from .jobs import Job, Outcome, Run
 from .proc import RigError, exclusive
 
@@ -18,8 +19,9 @@ def matches(name: str, pattern: str) -> bool:
 
 
 def select(pattern: str, everything: bool) -> list[Job]:
-    jobs = [*checks.jobs(), *audit_tests.jobs(), *selftests.jobs(everything),
-            *group_tests.jobs(everything), *perf_tests.jobs()]
+    jobs = [job for module in (checks, audit_tests, selftests, group_tests,
+                               perf_tests, arm_tests)
+            for job in module.jobs(everything)]
     chosen = [job for job in jobs if matches(job.name, pattern)]
     if not chosen:
         groups = dict.fromkeys(job.name.split("/")[0] for job in jobs)

@@ -147,6 +147,15 @@ def stored_head(project: Project) -> str:
     return patches.to_commits(project, patches.read(project), base_of(project))
 
 
+def commits(project: Project) -> list[tuple[str, str]]:
+    """The stored series, as the name and the commit of each patch."""
+    names = [path.stem for path
+             in patches.parse(project, patches.read(project))]
+    ids = git(project.tree, "rev-list", "--reverse",
+              stored_head(project)).split()[1:]
+    return list(zip(names, ids, strict=True))
+
+
 def export(project: Project, target: Path) -> list[Path]:
     """Write the numbered patches, cover letter first, for `git am`."""
     subject, blurb = (project.patches / "cover-letter").read_text().split(

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Between arm_pmu.c and the timer that stands in for its interrupt. */
+#ifndef __ARM_PMU_POLL_H__
+#define __ARM_PMU_POLL_H__
+
+#include <linux/perf/arm_pmu.h>
+
+static inline u64 arm_pmu_event_max_period(struct perf_event *event)
+{
+	if (event->hw.flags & ARMPMU_EVT_64BIT)
+		return GENMASK_ULL(63, 0);
+	else if (event->hw.flags & ARMPMU_EVT_63BIT)
+		return GENMASK_ULL(62, 0);
+	else if (event->hw.flags & ARMPMU_EVT_47BIT)
+		return GENMASK_ULL(46, 0);
+	else
+		return GENMASK_ULL(31, 0);
+}
+
+/* Does @event rely on an interrupt that this CPU has yet to see? */
+static inline bool armpmu_polls(struct pmu_hw_events *hw_events, struct perf_event *event)
+{
+	return unlikely(!READ_ONCE(hw_events->poll.irq_works)) &&
+	       (is_sampling_event(event) || !(event->hw.flags & ARMPMU_EVT_64BIT));
+}
+
+void armpmu_poll_init(struct pmu_hw_events *hw_events);
+void armpmu_poll_add(struct pmu_hw_events *hw_events, struct perf_event *event);
+void armpmu_poll_del(struct pmu_hw_events *hw_events, struct perf_event *event);
+void armpmu_poll_offline(struct pmu_hw_events *hw_events);
+
+unsigned long armpmu_mask_nmi(void);
+void armpmu_restore_nmi(unsigned long flags);
+void armpmu_event_sample(struct perf_event *event, struct pt_regs *regs);
+
+#endif /* __ARM_PMU_POLL_H__ */

@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * An ARM PMU loses no counts, and no samples in silence, whether its interrupt
+ * is wired, absent or dead.
+ */
+#define _GNU_SOURCE
+
+#include <sys/wait.h>
+
+#include "kselftest_harness.h"
+#include "arm_helpers.h"
+
+#define TIMEOUT		600
+/* Longer than the kernel keeps interrupts disabled, and in step with nothing. */
+#define PERIOD		50021
+
+#define NEED_SAMPLING() do {							\
+	if (close(open_event(period_attr(PERIOD), 0, -1, -1)))			\
+		SKIP(return, "the PMU declares no interrupt");			\
+} while (0)
+
+FIXTURE(arm_overflow) {
+};
+
+FIXTURE_SETUP(arm_overflow)
+{
+#if !defined(__arm__) && !defined(__aarch64__)
+	SKIP(return, "not ARM");
+#endif
+	stay_on(sched_getcpu());
+	if (close(open_event(user_instructions_attr(), -1, sched_getcpu(), -1)))
+		SKIP(return, "needs root, and a PMU that can count user space alone");
+}
+
+FIXTURE_TEARDOWN(arm_overflow)
+{
+}
+
+static uint64_t pmu_interrupts(void)
+{
+	FILE *file = fopen("/proc/interrupts", "r");
+	uint64_t sum = 0;
+	char line[8192];
+
+	while (file && fgets(line, sizeof(line), file)) {
+		char *end = strstr(line, "arm-pmu") ? strchr(line, ':') + 1 : NULL;
+
+		for (char *at = NULL; at != end;) {
+			at = end;
+			sum += strtoull(at, &end, 10);
+		}
+	}
+	if (file)
+		fclose(file);
+	return sum;
+}
+
+static bool interrupt_arrives(void)
+{
+	uint64_t before = pmu_interrupts();
+	int fd = start(open_on_task(period_attr(PERIOD)));
+
+	spin(100 * PERIOD);
+	close(fd);
+	return pmu_interrupts() > before;
+}
+
+/* Switch to another task and back. */
+static void switch_tasks(int times)
+{
+	int there[2], back[2];
+	char byte = 0;
+
+	MUST(pipe(there));
+	MUST(pipe(back));
+	if (!MUST(fork())) {
+		while (times--) {
+			MUST(read(there[0], &byte, 1));
+			MUST(write(back[1], &byte, 1));
+		}
+		_exit(0);
+	}
+	while (times--) {
+		spin(rand() % 4000);
+		MUST(write(there[1], &byte, 1));
+		MUST(read(back[0], &byte, 1));
+	}
+	MUST(wait(NULL));
+}
+
+/* A lost wrap is a tenth of the count. Other tasks add to a CPU's. */
+static void count_ten_wraps(struct __test_metadata *_metadata, int fd)
+{
+	uint64_t truth;
+
+	start(fd);
+	truth = spin(10 * WRAP + WRAP / 2);
+	EXPECT_LE(distance(stop(fd).count, truth), truth / 100);
+}
+
+TEST_F_TIMEOUT(arm_overflow, task_count, TIMEOUT)
+{
+	count_ten_wraps(_metadata, open_on_task(user_instructions_attr()));
+}
+
+TEST_F_TIMEOUT(arm_overflow, cpu_count, TIMEOUT)
+{
+	count_ten_wraps(_metadata, open_on_cpu(user_instructions_attr()));
+}
+
+/* The samples stand for all the cycles, and come at the frequency. */
+TEST_F(arm_overflow, samples_or_error)
+{
+	int fd = open_event(freq_attr(10000), 0, -1, -1);
+	struct perf_event_mmap_page *ring;
+	struct reading reading;
+	struct totals totals;
+
+	if (fd < 0) {
+		EXPECT_EQ(errno, EOPNOTSUPP);
+		return;
+	}
+	ring = map_ring(fd);
+	start(fd);
+	spin(2000000000);
+	reading = stop(fd);
+	totals = finish_ring(ring);
+
+	TH_LOG("%llu samples in %llu us", (unsigned long long)totals.samples,
+	       (unsigned long long)reading.running / 1000);
+	EXPECT_LE(distance(totals.samples, reading.running / 100000), totals.samples / 100);
+	EXPECT_LE(distance(totals.periods, reading.count), reading.count / 100);
+}
+
+/* Where samples do not give their period, each is one, and the rest are lost. */
+TEST_F(arm_overflow, periods_accounted_for)
+{
+	struct perf_event_attr attr = period_attr(PERIOD);
+	struct perf_event_mmap_page *ring;
+	struct totals totals;
+	uint64_t periods;
+	int fd;
+
+	NEED_SAMPLING();
+	attr.sample_type = 0;
+	attr.exclude_kernel = 1;
+	fd = open_on_task(attr);
+	ring = map_ring(fd);
+	start(fd);
+	spin(2000ULL * PERIOD);
+	periods = stop(fd).count / PERIOD;
+	totals = finish_ring(ring);
+
+	EXPECT_GT(totals.samples, 0);
+	EXPECT_LE(distance(totals.samples + totals.lost, periods), periods / 100);
+}
+
+TEST_F_TIMEOUT(arm_overflow, long_periods, TIMEOUT)
+{
+	static const uint64_t periods[] = { WRAP * 3 / 4, WRAP * 5 / 4 };
+
+	NEED_SAMPLING();
+	for (int i = 0; i < ARRAY_SIZE(periods); i++) {
+		struct perf_event_attr attr = user_instructions_attr();
+		struct perf_event_mmap_page *ring;
+		uint64_t margin = periods[i] / 200;
+		int fd;
+
+		attr.sample_period = periods[i];
+		fd = open_on_task(attr);
+		ring = map_ring(fd);
+		start(fd);
+		spin(margin);
+
+		/* Each sample is a bare header. */
+		for (int n = 0; n < 2; n++) {
+			spin(periods[i] - 2 * margin);
+			EXPECT_EQ(ring->data_head, n * sizeof(struct perf_event_header));
+			spin(2 * margin);
+			EXPECT_EQ(ring->data_head, (n + 1) * sizeof(struct perf_event_header));
+		}
+		finish_ring(ring);
+		close(fd);
+	}
+}
+
+/* The two differ only by where each counter is in a cycle when it starts. */
+TEST_F(arm_overflow, sibling_agrees)
+{
+	struct perf_event_attr attr = raw_attr(CPU_CYCLES);
+	int leader, sibling;
+	uint64_t count;
+
+	NEED_SAMPLING();
+	attr.disabled = 0;
+	leader = open_on_task(period_attr(PERIOD));
+	sibling = MUST(open_event(attr, 0, -1, leader));
+	start(leader);
+	spin(2000ULL * PERIOD);
+	count = stop(leader).count;
+	EXPECT_GT(count, 100 * PERIOD);
+	EXPECT_LE(distance(count, read_event(sibling).count), 100);
+}
+
+TEST_F(arm_overflow, pending_at_switch)
+{
+	struct perf_event_mmap_page *ring;
+	uint64_t count;
+	int fd;
+
+	NEED_SAMPLING();
+	fd = open_on_task(period_attr(PERIOD));
+	ring = map_ring(fd);
+	start(fd);
+	switch_tasks(10000);
+	count = stop(fd).count;
+	EXPECT_LE(distance(finish_ring(ring).periods, count), count / 200);
+}
+
+/* Wherever in an enable and a disable the period ends, its sample is taken. */
+TEST_F(arm_overflow, pending_at_disable)
+{
+	uint64_t length = UINT64_MAX;
+
+	NEED_SAMPLING();
+	if (!interrupt_arrives())
+		SKIP(return, "the interrupt is dead");
+
+	for (int i = 0; i < 5; i++) {
+		int fd = open_on_task(cycles_attr());
+		uint64_t count = stop(start(fd)).count;
+
+		length = count < length ? count : length;
+		close(fd);
+	}
+
+	for (int i = 0; i < 16; i++) {
+		uint64_t count, period = length - length * i / 32;
+		int fd = open_on_task(period_attr(period));
+		struct perf_event_mmap_page *ring = map_ring(fd);
+
+		count = stop(start(fd)).count;
+		EXPECT_EQ(finish_ring(ring).samples > 0, count >= period);
+		close(fd);
+	}
+}
+
+/*
+ * The sample of a pending overflow can throttle its group or restart its event.
+ * Neither may leave a counter running, or stopped for good.
+ */
+TEST_F(arm_overflow, stopped_by_own_sample)
+{
+	struct perf_event_attr attrs[] = { period_attr(1009), freq_attr(50000) };
+
+	NEED_SAMPLING();
+	for (int i = 0; i < ARRAY_SIZE(attrs); i++) {
+		struct perf_event_attr attr = raw_attr(CPU_CYCLES);
+		int leader = open_on_task(attrs[i]), sibling;
+		uint64_t before, count;
+
+		attr.disabled = 0;
+		sibling = MUST(open_event(attr, 0, -1, leader));
+		start(leader);
+		for (int round = 0; round < 5; round++) {
+			switch_tasks(200);
+			spin(5000000);
+		}
+		before = read_event(leader).count;
+		switch_tasks(10);
+		count = stop(leader).count;
+		EXPECT_GT(count, before);
+		EXPECT_LE(distance(count, read_event(sibling).count), count / 4);
+		close(sibling);
+		close(leader);
+	}
+}
+
+/* The interrupt can come in the middle of a read if it is an NMI. */
+TEST_F(arm_overflow, read_at_overflow)
+{
+	NEED_SAMPLING();
+
+	/* The kernel must find the counter as the last interrupt left it. */
+	for (int period = 20000; period < 20010; period++) {
+		int fd = start(open_on_task(period_attr(period)));
+		uint64_t last = 0;
+
+		for (int i = 0; i < 2000; i++) {
+			uint64_t count = read_event(fd).count;
+
+			ASSERT_LT(count - last, WRAP / 2);
+			last = count;
+			spin(period + rand() % period);
+		}
+		close(fd);
+	}
+}
+
+TEST_F(arm_overflow, second_cycles)
+{
+	struct perf_event_attr pinned = cycles_attr();
+	uint64_t count;
+	int first, second;
+
+	pinned.pinned = 1;
+	first = start(open_on_task(pinned));
+	second = start(open_on_task(cycles_attr()));
+	spin(100000000);
+	count = stop(second).count;
+	EXPECT_LE(distance(count, stop(first).count), count / 100);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * An ARM guest's second CPU counts across hotplug. Its clock and its cycles both
+ * follow the host's, which can stall between the two, so only wraps are checked.
+ */
+#include "kselftest_harness.h"
+#include "qemu.h"
+
+#define ONLINE	"/sys/devices/system/cpu/cpu1/online"
+
+TEST(counts)
+{
+	stay_on(0);
+
+	for (int round = 0; round < 2; round++) {
+		int fd = start(MUST(open_event(cycles_attr(), -1, 1, -1)));
+		struct reading reading;
+
+		sleep_ns(WRAP + 200 * MS);
+		EXPECT_EQ(timers(), !irq_is("wired"));
+		write_file(ONLINE, "0");
+		EXPECT_EQ(timers(), 0);
+		write_file(ONLINE, "1");
+
+		reading = read_event(fd);
+		EXPECT_GT(reading.running, WRAP);
+		EXPECT_LT(distance(reading.count, reading.running), WRAP / 2);
+		close(fd);
+	}
+	EXPECT_EQ(number_from("dmesg | grep -c 'does not arrive'"), irq_is("dead"));
+	EXPECT_EQ(number_from("dmesg | grep -c 'does not arrive on CPU1'"), irq_is("dead"));
+}
+
+TEST_HARNESS_MAIN
