@@ -13,6 +13,15 @@
 #include <linux/types.h>
 
 /*
+ * KVM asks for what is left of a guest's counter, which can be 2^63 or more, or
+ * zero for the whole range. Return a period that is positive as an s64.
+ */
+static inline s64 armpmu_period(u64 period, u64 mask)
+{
+	return min_t(u64, period ? period - 1 : mask, S64_MAX - 1) + 1;
+}
+
+/*
  * How far before its wrap to start a counter that has @left events to go. Half
  * of the range is kept for the interrupt's latency.
  */

@@ -59,6 +59,17 @@ static void update(struct counter *c, bool in_handler)
 	c->count += delta;
 }
 
+static void test_period(struct kunit *test)
+{
+	u64 mask = mask_of(test);
+
+	KUNIT_EXPECT_EQ(test, armpmu_period(1, mask), 1);
+	KUNIT_EXPECT_EQ(test, armpmu_period(S64_MAX, mask), S64_MAX);
+	KUNIT_EXPECT_EQ(test, armpmu_period(1ULL << 63, mask), S64_MAX);
+	KUNIT_EXPECT_EQ(test, armpmu_period(U64_MAX, mask), S64_MAX);
+	KUNIT_EXPECT_EQ(test, armpmu_period(0, mask), mask < S64_MAX ? mask + 1 : S64_MAX);
+}
+
 static void test_lead(struct kunit *test)
 {
 	u64 mask = mask_of(test);
@@ -191,6 +202,7 @@ static void test_skip_periods(struct kunit *test)
 }
 
 static struct kunit_case arm_pmu_period_test_cases[] = {
+	KUNIT_CASE_PARAM(test_period, width_gen_params),
 	KUNIT_CASE_PARAM(test_lead, width_gen_params),
 	KUNIT_CASE_PARAM(test_late, width_gen_params),
 	KUNIT_CASE_PARAM(test_later_than_the_range, width_gen_params),

@@ -32,17 +32,31 @@
 /* Several of the longest interval, so that no single poll decides. */
 #define DEAD_AFTER_NS		(250 * NSEC_PER_MSEC)
 
-/* How soon @event needs a poll: for its count, and if @samples, for those. */
-static u64 armpmu_poll_interval(struct perf_event *event, bool samples)
+/* For how long the count of @event is safe. */
+static u64 armpmu_poll_count_ns(struct perf_event *event)
 {
-	u64 ns = div_u64(arm_pmu_event_max_period(event) >> 1, MAX_EVENTS_PER_NS);
-	s64 left = max_t(s64, local64_read(&event->hw.period_left), 0);
+	return div_u64(arm_pmu_event_max_period(event) >> 1, MAX_EVENTS_PER_NS);
+}
 
-	if (samples && is_sampling_event(event)) {
-		ns = min(ns, event->attr.freq ? div64_u64(NSEC_PER_SEC, event->attr.sample_freq)
-					      : div_u64(left, MAX_EVENTS_PER_NS));
-	}
+/* The least time until a sample is due, if the last one was @ago ns ago. */
+static u64 armpmu_poll_sample_ns(struct perf_event *event, u64 ago)
+{
+	s64 left = local64_read(&event->hw.period_left);
 
+	if (event->attr.freq)
+		return max_t(s64, div64_u64(NSEC_PER_SEC, event->attr.sample_freq) - ago, 0);
+
+	return left > 0 ? div_u64(left, MAX_EVENTS_PER_NS) : 0;
+}
+
+/* The core notes the time of a frequency event's samples. */
+static u64 armpmu_poll_due_ns(struct perf_event *event)
+{
+	return armpmu_poll_sample_ns(event, local_clock() - event->hw.freq_time_stamp);
+}
+
+static u64 armpmu_poll_interval(u64 ns)
+{
 	return clamp_t(u64, ns, MIN_INTERVAL_NS, MAX_INTERVAL_NS);
 }
 
@@ -55,6 +69,10 @@ static void armpmu_poll_sample(struct perf_event *event, struct pt_regs *regs)
 	/* The events go to the next sample that is taken in a mode they count. */
 	if (is_default_overflow_handler(event) &&
 	    (user_mode(regs) ? event->attr.exclude_user : event->attr.exclude_kernel))
+		return;
+
+	/* This poll may be for another event. */
+	if (armpmu_poll_due_ns(event) > MIN_INTERVAL_NS / 2)
 		return;
 
 	/* The timer keeps the frequency, so the period ends here. */
@@ -130,20 +148,22 @@ static enum hrtimer_restart armpmu_poll(struct hrtimer *timer)
 			continue;
 
 		unanswered |= armpmu_poll_event(event, get_irq_regs());
+		interval = min(interval, armpmu_poll_count_ns(event));
+
 		/* Do not hurry while nothing speaks against the interrupt. */
-		interval = min(interval,
-			       armpmu_poll_interval(event, unanswered || poll->unanswered));
+		if (is_sampling_event(event) && (unanswered || poll->unanswered))
+			interval = min(interval, armpmu_poll_due_ns(event));
 	}
 	armpmu_restore_nmi(flags);
 
 	if (unanswered)
-		poll->unanswered += interval;
+		poll->unanswered += armpmu_poll_interval(interval);
 	armpmu_poll_report(hw_events);
 
 	if (interval == U64_MAX)
 		return HRTIMER_NORESTART;
 
-	hrtimer_forward_now(timer, ns_to_ktime(interval));
+	hrtimer_forward_now(timer, ns_to_ktime(armpmu_poll_interval(interval)));
 	return HRTIMER_RESTART;
 }
 
@@ -158,7 +178,10 @@ void armpmu_poll_add(struct pmu_hw_events *hw_events, struct perf_event *event)
 	if (queued && !is_sampling_event(event))
 		return;
 
-	ns = armpmu_poll_interval(event, true);
+	ns = armpmu_poll_count_ns(event);
+	if (is_sampling_event(event))
+		ns = min(ns, armpmu_poll_sample_ns(event, 0));
+	ns = armpmu_poll_interval(ns);
 	if (is_sampling_event(event) && poll->rest)
 		ns = min(ns, poll->rest);
 

@@ -132,6 +132,25 @@ TEST_F(arm_overflow, samples_or_error)
 	EXPECT_LE(distance(totals.periods, reading.count), reading.count / 100);
 }
 
+/* With a dead interrupt, one timer serves both. */
+TEST_F(arm_overflow, two_frequencies)
+{
+	struct perf_event_mmap_page *ring;
+	uint64_t wanted;
+	int slow;
+
+	NEED_SAMPLING();
+	start(open_on_task(freq_attr(4000)));
+	slow = start(open_on_task(freq_attr(200)));
+	spin(200000000);
+
+	ring = map_ring(slow);
+	wanted = read_event(slow).running;
+	spin(500000000);
+	wanted = (stop(slow).running - wanted) / (1000000000 / 200);
+	EXPECT_LE(distance(finish_ring(ring).samples, wanted), wanted / 10);
+}
+
 /* Where samples do not give their period, each is one, and the rest are lost. */
 TEST_F(arm_overflow, periods_accounted_for)
 {
