@@ -18,6 +18,7 @@ PERF_OPTIONS = [*builds.PERF_OPTIONS, "LDFLAGS=-static", "NO_LIBELF=1",
                 "NO_LIBZSTD=1"]
 # The private interrupt that the device tree declares. QEMU raises number 7.
 IRQS = {"wired": "7", "absent": "", "dead": "6"}
+NMI = "irqchip.gicv3_pseudo_nmi=1"
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,6 @@ class Arch:
     prefix: str
     image: str
     qemu: str
-    board: str
-    irq_flags: str  # level-triggered; for a GICv2 also the CPUs
 
     @property
     def make(self) -> tuple[str, str]:
@@ -42,14 +41,17 @@ class Arch:
 V7, V8 = "cortex-a15", "cortex-a53"
 CPUS = {
     V7: Arch("arm", "armhf", "arm-linux-gnueabihf-", "zImage",
-             "qemu-system-arm", "virt,highmem=off", "ff04"),
+             "qemu-system-arm"),
     V8: Arch("arm64", "arm64", "aarch64-linux-gnu-", "Image",
-             "qemu-system-aarch64", "virt,gic-version=3", "4"),
+             "qemu-system-aarch64"),
 }
 
 
-def machine(cpu: str) -> list[str]:
-    return [CPUS[cpu].qemu, "-M", CPUS[cpu].board, "-cpu", cpu]
+def machine(cpu: str, arguments: str) -> list[str]:
+    """NMIs need a GICv3, with which QEMU never wakes from a power-down."""
+    gic = 3 if NMI in arguments else 2
+    return [CPUS[cpu].qemu, "-M", f"virt,highmem=off,gic-version={gic}",
+            "-cpu", cpu]
 
 
 def kernel(cpu: str, side: str) -> Path:
@@ -126,7 +128,8 @@ def device_tree(command: list[str], cpu: str, irq: str, path: Path) -> None:
     output(["fdtput", "-r", path, "/pmu"])
     put("/pmu", "compatible", "s", f"arm,{cpu}-pmu")
     if IRQS[irq]:
-        put("/pmu", "interrupts", "x", "1", IRQS[irq], CPUS[cpu].irq_flags)
+        # Level-triggered, on all CPUs
+        put("/pmu", "interrupts", "x", "1", IRQS[irq], "ff04")
 
     state, handle = "/cpus/idle-states/power-down", "9000"
     put("/cpus/idle-states", "entry-method", "s", "psci")

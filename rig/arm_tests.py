@@ -151,9 +151,8 @@ def cost_targets(cpu: str, only: str) -> Run:
     return run
 
 
-def jobs(everything: bool) -> Iterator[Job]:
-    for cpu in arm.CPUS if everything else (arm.V7,):
+def jobs() -> Iterator[Job]:
+    for cpu in arm.CPUS:
         yield Job(f"arm/{cpu}/kunit", partial(kunit, cpu))
-        if everything:
-            yield Job(f"arm/{cpu}/perf", partial(real_perf, cpu))
-            yield Job(f"bench/{cpu}", partial(cost_targets, cpu))
+        yield Job(f"arm/{cpu}/perf", partial(real_perf, cpu))
+        yield Job(f"bench/{cpu}", partial(cost_targets, cpu))

@@ -63,7 +63,7 @@ def all_tables() -> Iterator[Outcome]:
                  f"the driver and its test differ by {tables ^ tested}")
 
 
-def jobs(everything: bool) -> Iterator[Job]:
+def jobs() -> Iterator[Job]:
     yield Job("audit/lists", against_lists)
     yield Job("audit/examples", examples)
     yield Job("audit/all-tables", lambda only: all_tables)

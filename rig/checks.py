@@ -108,7 +108,7 @@ def now(check: Callable[[], Iterator[Outcome]]) -> Callable[[str], Run]:
     return prepare
 
 
-def jobs(everything: bool) -> Iterator[Job]:
+def jobs() -> Iterator[Job]:
     yield Job("rig", lambda only: rig_tests)
     yield Job("check/lint", lambda only: lint)
     for project in (LINUX, QEMU):
@@ -118,4 +118,5 @@ def jobs(everything: bool) -> Iterator[Job]:
                   now(partial(messages, project)))
     yield Job("check/git-am", now(git_am))
     yield Job("check/one-pass", now(one_pass))
-    yield Job("check/compile", now(partial(compiles.check, everything)))
+    yield Job("check/series", now(compiles.whole_series))
+    yield Job("check/compile", now(compiles.each_commit))

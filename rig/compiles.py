@@ -71,14 +71,11 @@ def touched(old: str, new: str, pattern: str, which: str = "d") -> list[str]:
         old, new).split() if name.endswith(".c") and re.match(pattern, name)]
 
 
-def check(everything: bool) -> Iterator[Outcome]:
-    """The C files that the series touches, or those of each commit in turn."""
-    series = trees.commits(LINUX)
-    base, head = trees.base_of(LINUX), series[-1][1]
-    steps = ([(name, f"{commit}^", commit) for name, commit in series]
-             if everything else [("series", base, head)])
-
-    for config in [*CONFIGS, ARM64] if everything else CONFIGS:
+def check(configs: list[Config], steps: list[tuple[str, str, str]]
+          ) -> Iterator[Outcome]:
+    """Each step is a name, and two commits whose difference is compiled."""
+    base, head = trees.base_of(LINUX), steps[-1][2]
+    for config in configs:
         old = warnings_in(compile_for(config, base,
                                       touched(base, head, config.files, "M")))
         for name, parent, commit in steps:
@@ -88,13 +85,23 @@ def check(everything: bool) -> Iterator[Outcome]:
             log = compile_for(config, commit, files)
             new = [text for text in warnings_in(log) - old
                    if "canary" not in text]
-            yield expect(f"{name}/{config.name}/warnings", not new,
+            yield expect(f"{name}{config.name}/warnings", not new,
                          "\n".join(new))
             unchecked = [file for file in files if not re.search(
                 rf"CHECK +{re.escape(file)}\n(?:.*\n)?.*canary\.h.*NULL",
                 log)]
-            yield expect(f"{name}/{config.name}/sparse-ran", not unchecked,
+            yield expect(f"{name}{config.name}/sparse-ran", not unchecked,
                          f"sparse did not find the canary in {unchecked}")
+
+
+def each_commit() -> Iterator[Outcome]:
+    return check([*CONFIGS, ARM64], [(f"{name}/", f"{commit}^", commit)
+                                     for name, commit in trees.commits(LINUX)])
+
+
+def whole_series() -> Iterator[Outcome]:
+    base, head = trees.base_of(LINUX), trees.stored_head(LINUX)
+    yield from check(CONFIGS, [("", base, head)])
 
     log = "".join((folder / "log").read_text() for folder in (
         builds.programs(), arm.programs(arm.V7),

@@ -192,8 +192,8 @@ def output_formats(only: str) -> Run:
     return run
 
 
-def jobs(everything: bool) -> Iterator[Job]:
+def jobs() -> Iterator[Job]:
     for cpu in MACHINES:
-        for side in builds.SIDES if everything or cpu != arm.V7 else ():
+        for side in builds.SIDES:
             yield Job(f"groups/{cpu}/{side}", partial(explanations, cpu, side))
     yield Job("groups/formats", output_formats)

@@ -73,7 +73,8 @@ class Machine:
         """
         icount = f"shift=0,sleep={'on' if in_real_time else 'off'}"
         return [
-            *(arm.machine(self.cpu) if self.on_arm else self.x86()),
+            *(arm.machine(self.cpu, self.arguments) if self.on_arm
+              else self.x86()),
             "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none",
             "-m", "512M" if self.on_arm else "1G", "-accel", "tcg",
             "-smp", self.smp,

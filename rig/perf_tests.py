@@ -290,7 +290,7 @@ def make_run() -> Iterator[Outcome]:
     yield expect("status", done.returncode == 42, done.stderr)
 
 
-def jobs(everything: bool) -> Iterator[Job]:
+def jobs() -> Iterator[Job]:
     for cpu in guest.PMUS:
         for side in builds.SIDES:
             yield Job(f"boot/{cpu}/{side}", partial(boot, cpu, side))

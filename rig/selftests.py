@@ -25,7 +25,7 @@ ARM_MACHINES = {
     **{f"{cpu}+{irq}".removesuffix("+wired"): (cpu, "1", "", "", irq)
        for cpu in arm.CPUS for irq in arm.IRQS},
     **{f"{arm.V8}+nmi+{irq}".removesuffix("+wired"):
-       (arm.V8, "1", "", "irqchip.gicv3_pseudo_nmi=1", irq)
+       (arm.V8, "1", "", arm.NMI, irq)
        for irq in ("wired", "dead")},
     **{f"two-{cpu}+{irq}".removesuffix("+wired"): (cpu, "2", "", "", irq)
        for cpu in arm.CPUS for irq in arm.IRQS},
@@ -43,8 +43,6 @@ MACHINES: dict[str, tuple[str, ...]] = {
     **{f"{cpu}+{habit}": (cpu, "1", options)
        for habit, (options, cpus) in HABITS.items() for cpu in cpus},
 }
-# `make test` leaves the other machines with habits to `make test-all`.
-USUAL_HABITS = ("haswell+*", "icelake+disarm", "clearwaterforest+late")
 # Before Haswell, Linux unmasks the PMI before it handles one. A second PMI
 # can then come, and find nothing left to do, on stock as on patched.
 TOLERATED = {"ivybridge": "NMI received for unknown reason"}
@@ -167,18 +165,13 @@ def model_test(cpu: str, only: str) -> Run:
     return run
 
 
-def kernels(machine: str, everything: bool) -> tuple[str, ...]:
+def kernels(machine: str) -> tuple[str, ...]:
     if machine in builds.KERNELS:
-        return (machine,) if everything else ()
-    if everything:
-        return ((*builds.SIDES, "debug") if machine in DEBUG_MACHINES
-                else builds.SIDES)
-    usual = machine not in ARM_MACHINES and "+" not in machine or any(
-        fnmatchcase(machine, pattern) for pattern in USUAL_HABITS)
-    return builds.SIDES if usual else ()
+        return (machine,)
+    return (*builds.SIDES, *(["debug"] if machine in DEBUG_MACHINES else []))
 
 
-def jobs(everything: bool) -> Iterator[Job]:
+def jobs() -> Iterator[Job]:
     for cpu in guest.PMUS:
         yield Job(f"model/{cpu}", partial(model_test, cpu))
     yield Job("check/expected-results", all_listed)
@@ -186,7 +179,7 @@ def jobs(everything: bool) -> Iterator[Job]:
     for machine in MACHINES:
         programs = dict.fromkeys(row.program for row in rows
                                  if row.covers(machine) and row.test == "*")
-        for kernel in kernels(machine, everything):
+        for kernel in kernels(machine):
             for program in programs:
                 yield Job(f"selftest/{machine}/{kernel}/{program}",
                           partial(selftest, machine, kernel, program))

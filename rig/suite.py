@@ -9,7 +9,11 @@ from fnmatch import fnmatchcase
 from . import (arm_tests, audit_tests, checks, group_tests, perf_tests,
                selftests)
 from .jobs import Job, Outcome, Run
+from .paths import RIG
 from .proc import RigError, exclusive
+
+USUAL = [name for line in (RIG / "tests/usual.txt").read_text().splitlines()
+         for name in line.partition("#")[0].split()]
 
 
 def matches(name: str, pattern: str) -> bool:
@@ -19,15 +23,17 @@ def matches(name: str, pattern: str) -> bool:
 
 
 def select(pattern: str, everything: bool) -> list[Job]:
+    """A pattern that names none of the usual tests can name the others."""
     jobs = [job for module in (checks, audit_tests, selftests, group_tests,
-                               perf_tests, arm_tests)
-            for job in module.jobs(everything)]
+                               perf_tests, arm_tests) for job in module.jobs()]
     chosen = [job for job in jobs if matches(job.name, pattern)]
     if not chosen:
         groups = dict.fromkeys(job.name.split("/")[0] for job in jobs)
         raise RigError(f"T={pattern} names no test. Give a name that 'make "
                        f"test' prints, or its start: {', '.join(groups)}.")
-    return chosen
+    usual = [job for job in chosen
+             if any(matches(job.name, start) for start in USUAL)]
+    return chosen if everything or not usual else usual
 
 
 def outcomes(run_job: Run) -> list[Outcome]:

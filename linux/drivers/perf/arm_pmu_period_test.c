@@ -148,7 +148,7 @@ static void test_random(struct kunit *test)
 		u64 dice[2];
 
 		prandom_bytes_state(&rnd, dice, sizeof(dice));
-		run(&c, dice[0] & c.mask >> 1);
+		run(&c, dice[0] & (c.mask >> 1));
 		/* A position lasts for 2^63 events, which take years. */
 		if (c.flag && (!(dice[1] & 7) || c.position > S64_MAX / 4)) {
 			update(&c, true);

@@ -9,8 +9,9 @@
 #define USER_READ	2
 #define POWER_DOWN	"/sys/devices/system/cpu/cpu0/cpuidle/state1/"
 
-/* The virt machine's GICv3 redistributor, or its GICv2 distributor */
-#define GIC		(sizeof(long) == 8 ? 0x080b0000 : 0x08000000)
+/* On the virt machine */
+#define GICV2_DIST	0x08000000
+#define GICV3_REDIST	0x080b0000
 #define SET_ENABLE	0x100
 #define CLEAR_ENABLE	0x180
 #define PMU_INTID	23
@@ -21,10 +22,16 @@
 	EXPECT_LE(distance(count, truth), truth / 1000000);			\
 } while (0)
 
+static bool has_gicv3(void)
+{
+	return number_from("grep -c GICv3 /proc/interrupts");
+}
+
 static void gic_write(int reg)
 {
+	off_t base = has_gicv3() ? GICV3_REDIST : GICV2_DIST;
 	int fd = MUST(open("/dev/mem", O_RDWR | O_SYNC));
-	uint32_t *gic = (void *)MUST(mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, fd, GIC));
+	uint32_t *gic = (void *)MUST(mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, fd, base));
 
 	__atomic_store_n(&gic[reg / 4], 1 << PMU_INTID, __ATOMIC_RELAXED);
 	MUST(munmap(gic, 4096));
@@ -154,6 +161,9 @@ TEST_F_TIMEOUT(wraps, power_down, TIMEOUT)
 	uint64_t instructions = 0;
 	int fd;
 
+	if (has_gicv3())
+		SKIP(return, "QEMU would not wake up");
+
 	write_file(POWER_DOWN "disable", "0");
 	fd = start(open_on_cpu(user_instructions_attr()));
 	for (int i = 0; i < 7; i++) {
@@ -170,6 +180,8 @@ TEST_F_TIMEOUT(wraps, long_event, TIMEOUT)
 	struct perf_event_attr attr = cycles_attr();
 	int fd;
 
+	/* The last test's timer has one more expiry. */
+	sleep_ns(60 * MS);
 	attr.config1 = LONG;
 	fd = start(open_on_cpu(attr));
 	EXPECT_EQ(timers(), 0);

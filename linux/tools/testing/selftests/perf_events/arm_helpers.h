@@ -17,7 +17,7 @@
 
 #include "kselftest.h"
 
-#define WRAP		(1ULL << 32)
+#define WRAP		0x100000000ULL
 #define RING_PAGES	512
 /* Architected numbers. ARMv7 puts this cycles event on a general counter. */
 #define INST_RETIRED	0x08
@@ -45,14 +45,32 @@ static inline uint64_t distance(uint64_t a, uint64_t b)
 	return a > b ? a - b : b - a;
 }
 
-/* Not inline: the compiler takes this for short, and would branch across it. */
-static __attribute__((__noinline__, __aligned__(4096))) void thousands(unsigned long loops)
-{
+/* A thousand instructions, @loops times, within one page. */
 #if defined(__arm__) || defined(__aarch64__)
-	asm volatile("1: .rept 998\n nop\n .endr\n subs %0, %0, #1\n bne 1b"
-		     : "+r" (loops) : : "cc");
+void thousands(unsigned long loops);
+
+asm(".pushsection .text\n"
+"	.balign	4096\n"
+"	.type	thousands, %function\n"
+"thousands:\n"
+"	.rept	998\n"
+"	nop\n"
+"	.endr\n"
+#ifdef __arm__
+"	subs	r0, r0, #1\n"
+"	bne	thousands\n"
+"	bx	lr\n"
+#else
+"	subs	x0, x0, #1\n"
+"	b.ne	thousands\n"
+"	ret\n"
 #endif
+"	.popsection");
+#else
+static inline void thousands(unsigned long loops)
+{
 }
+#endif
 
 /* Run at least @wanted instructions, and return how many. */
 static inline uint64_t spin(uint64_t wanted)

@@ -13,11 +13,12 @@
 #define TIMEOUT		600
 /* Longer than the kernel keeps interrupts disabled, and in step with nothing. */
 #define PERIOD		50021
+#define NO_SAMPLING	"the PMU declares no interrupt"
 
-#define NEED_SAMPLING() do {							\
-	if (close(open_event(period_attr(PERIOD), 0, -1, -1)))			\
-		SKIP(return, "the PMU declares no interrupt");			\
-} while (0)
+static bool can_sample(void)
+{
+	return !close(open_event(period_attr(PERIOD), 0, -1, -1));
+}
 
 FIXTURE(arm_overflow) {
 };
@@ -139,7 +140,9 @@ TEST_F(arm_overflow, two_frequencies)
 	uint64_t wanted;
 	int slow;
 
-	NEED_SAMPLING();
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+
 	start(open_on_task(freq_attr(4000)));
 	slow = start(open_on_task(freq_attr(200)));
 	spin(200000000);
@@ -160,7 +163,9 @@ TEST_F(arm_overflow, periods_accounted_for)
 	uint64_t periods;
 	int fd;
 
-	NEED_SAMPLING();
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+
 	attr.sample_type = 0;
 	attr.exclude_kernel = 1;
 	fd = open_on_task(attr);
@@ -178,7 +183,9 @@ TEST_F_TIMEOUT(arm_overflow, long_periods, TIMEOUT)
 {
 	static const uint64_t periods[] = { WRAP * 3 / 4, WRAP * 5 / 4 };
 
-	NEED_SAMPLING();
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+
 	for (int i = 0; i < ARRAY_SIZE(periods); i++) {
 		struct perf_event_attr attr = user_instructions_attr();
 		struct perf_event_mmap_page *ring;
@@ -210,7 +217,9 @@ TEST_F(arm_overflow, sibling_agrees)
 	int leader, sibling;
 	uint64_t count;
 
-	NEED_SAMPLING();
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+
 	attr.disabled = 0;
 	leader = open_on_task(period_attr(PERIOD));
 	sibling = MUST(open_event(attr, 0, -1, leader));
@@ -227,7 +236,9 @@ TEST_F(arm_overflow, pending_at_switch)
 	uint64_t count;
 	int fd;
 
-	NEED_SAMPLING();
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+
 	fd = open_on_task(period_attr(PERIOD));
 	ring = map_ring(fd);
 	start(fd);
@@ -241,7 +252,8 @@ TEST_F(arm_overflow, pending_at_disable)
 {
 	uint64_t length = UINT64_MAX;
 
-	NEED_SAMPLING();
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
 	if (!interrupt_arrives())
 		SKIP(return, "the interrupt is dead");
 
@@ -272,7 +284,9 @@ TEST_F(arm_overflow, stopped_by_own_sample)
 {
 	struct perf_event_attr attrs[] = { period_attr(1009), freq_attr(50000) };
 
-	NEED_SAMPLING();
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+
 	for (int i = 0; i < ARRAY_SIZE(attrs); i++) {
 		struct perf_event_attr attr = raw_attr(CPU_CYCLES);
 		int leader = open_on_task(attrs[i]), sibling;
@@ -295,24 +309,37 @@ TEST_F(arm_overflow, stopped_by_own_sample)
 	}
 }
 
-/* The interrupt can come in the middle of a read if it is an NMI. */
-TEST_F(arm_overflow, read_at_overflow)
+/*
+ * An NMI can come in the middle of a read. That shows if the one before it had
+ * the same latency, so spend the periods between in reads of another event.
+ */
+TEST_F_TIMEOUT(arm_overflow, read_at_overflow, TIMEOUT)
 {
-	NEED_SAMPLING();
+	uint64_t last = 0;
+	int fd, other;
 
-	/* The kernel must find the counter as the last interrupt left it. */
-	for (int period = 20000; period < 20010; period++) {
-		int fd = start(open_on_task(period_attr(period)));
-		uint64_t last = 0;
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+	if (system("grep -q gicv3_pseudo_nmi /proc/cmdline"))
+		SKIP(return, "needs pseudo-NMIs");
 
-		for (int i = 0; i < 2000; i++) {
-			uint64_t count = read_event(fd).count;
+	fd = start(open_on_task(period_attr(12007)));
+	other = start(open_on_task(user_instructions_attr()));
 
-			ASSERT_LT(count - last, WRAP / 2);
-			last = count;
-			spin(period + rand() % period);
-		}
-		close(fd);
+	for (int i = 0; i < 10000; i++) {
+		uint64_t count;
+
+		/* It takes a second read in the same period to add the wrap. */
+		read_event(fd);
+		count = read_event(fd).count;
+		ASSERT_LT(count - last, WRAP / 2);
+		last = count;
+		for (int n = 7 + rand() % 8; n; n--)
+			read_event(other);
+
+		/* Or that NMI would always be at one place in those reads. */
+		for (int n = rand() % 200; n; n--)
+			rand();
 	}
 }
 
