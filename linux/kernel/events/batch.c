@@ -19,6 +19,7 @@
 #include <linux/minmax.h>
 
 #include "batch.h"
+#include "internal.h"
 
 /* Keeps hw.batch.credit far from overflow; no PMU holds this many. */
 #define PERF_BATCH_MAX_BUDGET	BIT(20)
@@ -144,6 +145,7 @@ void perf_batch_end(struct perf_event *event)
 
 	event->hw.batch.limit = 0;
 
-	if (running)
+	/* A late PMI may have throttled it meanwhile. */
+	if (running && event->hw.interrupts != MAX_INTERRUPTS)
 		event->pmu->start(event, 0);
 }

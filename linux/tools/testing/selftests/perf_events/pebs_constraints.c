@@ -190,4 +190,29 @@ TEST_F(constraints, load_latency_counter)
 	EXPECT_EQ(counters_of(0x01cd, 0), 0x8);
 }
 
+/* An event stays on the PMU while one before it goes, and another comes. */
+TEST_F(constraints, neighbour_replaced)
+{
+	struct perf_event_attr attr = raw_attr(0x00c4, 1);
+	struct event gone, event, last;
+	uint64_t before;
+
+	/* Without one of the same weight that stays, the last would only be refused. */
+	MUST(sys_perf_event_open(&attr, 0, -1));
+	gone.fd = MUST(sys_perf_event_open(&attr, 0, -1));
+	event.fd = MUST(sys_perf_event_open(&attr, 0, -1));
+
+	/* Instructions may use a fixed counter. A pinned one would reschedule all. */
+	attr = raw_attr(0x00c0, !is_one_of(IVYBRIDGE HASWELL SKYLAKE));
+	attr.pinned = 0;
+	attr.disabled = 1;
+	last.fd = MUST(sys_perf_event_open(&attr, 0, -1));
+
+	event_disable(&gone);
+	event_enable(&last);
+	before = event_count(&event);
+	branches(0, 1000000);
+	EXPECT_LT(distance(event_count(&event) - before, 1000000), 10000);
+}
+
 TEST_HARNESS_MAIN
