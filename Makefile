@@ -2,9 +2,9 @@
 # Every target is a command of rig/__main__.py: see `make help`.
 
 TARGETS := help demo test test-all bench audit run shell tree refresh \
-	series clean clean-cache
+	series deb hwcheck stress reverts clean clean-cache
 VARIABLES := KSRC QEMU_SRC CPU KERNEL SMP MODEL IRQ CMD SHARE TIMEOUT T \
-	PERFMON
+	PERFMON CONFIG SEED MINUTES
 PYTHON := /usr/bin/python3
 
 # The values reach the rig as typed: neither make nor a shell expands them.

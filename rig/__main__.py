@@ -10,8 +10,9 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import (arm, arm_tests, audit, bench, builds, debian, demo, drain,
-               event_lists, guest, plot, suite, trees)
+from . import (arm, arm_tests, audit, bench, builds, deb, debian, demo, drain,
+               event_lists, export, guest, hwcheck, plot, reverts, stress,
+               suite, trees)
 from .paths import BUILD, CACHE, ROOT
 from .proc import RigError, disk_full, exclusive, say
 from .projects import LINUX, QEMU
@@ -22,7 +23,11 @@ Variables:
   KSRC=      your own Linux 7.3.y tree or tarball, or "debian" (the default)
   QEMU_SRC=  the same for QEMU 10.0.y; a tree keeps its base until told
   T=         test, test-all: only these tests, such as T=model/skylake
+             reverts: only the patches with this in their names
   PERFMON=   audit: a checkout of intel/perfmon, in place of Linux's lists
+  CONFIG=    deb: a kernel configuration (default: the running kernel's)
+  SEED=      stress: the first seed (default 1)
+  MINUTES=   stress: how long to start seeds for (default 10); 0 plays one
 For run and shell:
   CPU=       {" ".join(guest.CPUS)}
              {" ".join(arm.CPUS)} (default skylake)
@@ -45,6 +50,14 @@ def choice(name: str, default: str, allowed: Iterable[str]) -> str:
         raise RigError(f"{name}={value} is unknown. Choose one of: "
                        f"{', '.join(allowed)}.")
     return value
+
+
+def number(name: str, default: str) -> int:
+    value = variable(name, default)
+    if not re.fullmatch(r"[0-9]{1,9}", value):
+        raise RigError(f"{name}={value} is not a whole number of at most nine "
+                       "digits.")
+    return int(value)
 
 
 def shared_folder() -> Path | None:
@@ -80,14 +93,16 @@ def refresh() -> None:
 
 
 def series() -> None:
-    """write build/series/: a cover letter, and patches for git am"""
+    """write build/series/: patches for git am or quilt, whole and by topic"""
     debian.install_tools()
     with exclusive():
         trees.update_tree(LINUX, variable("KSRC"))
         if trees.unsaved(LINUX):
             raise RigError(f"{LINUX.tree} has work that the series would "
                            "lack. Commit it and run 'make refresh' first.")
-        for path in trees.export(LINUX, BUILD / "series"):
+        export.export(BUILD / "series")
+        for path in (*sorted(BUILD.glob("series/0*")),
+                     *sorted(BUILD.glob("series/topics/*/0*"))):
             print(path.relative_to(ROOT))
 
 
@@ -96,7 +111,7 @@ def boot(command: str | None) -> None:
     machine = guest.Machine(cpu, variable("SMP", "1"), variable("MODEL"),
                             irq=choice("IRQ", "wired", arm.IRQS))
     kernel = choice("KERNEL", "patched",
-                    builds.SIDES if machine.on_arm else builds.KERNELS)
+                    [*arm.KERNELS] if machine.on_arm else [*builds.KERNELS])
     if machine.on_arm and machine.model:
         raise RigError(f"MODEL= is for the Intel PMU model, not {cpu}.")
     if machine.irq != "wired" and not machine.on_arm:
@@ -178,15 +193,50 @@ def run_audit() -> None:
     sys.exit(bool(report.faults("patched") or report.unused))
 
 
+def run_stress() -> None:
+    """make random moves with events on the debug kernels, and check counts"""
+    seed, minutes = number("SEED", "1"), number("MINUTES", "10")
+    make_trees()
+    sys.exit(bool(stress.run(seed, minutes)))
+
+
+def run_reverts() -> None:
+    """revert each kernel patch in turn, and see its test fail"""
+    make_trees()
+    sys.exit(bool(reverts.run(variable("T"))))
+
+
+def make_deb() -> None:
+    """write build/deb/: Debian packages of the patched kernel and perf"""
+    config = deb.read_config(variable("CONFIG"))
+    debian.install_tools("deb")
+    with exclusive():
+        trees.update_tree(LINUX, variable("KSRC"))
+        for path in deb.build(config, BUILD / "deb"):
+            print(path.relative_to(ROOT))
+
+
+def make_hwcheck() -> None:
+    """write a tarball that checks the PMU of a real Intel or ARM machine"""
+    debian.install_tools()
+    with exclusive():
+        trees.update_tree(LINUX, variable("KSRC"))
+        (BUILD / "hwcheck").mkdir(exist_ok=True)
+        path = Path(shutil.copy(hwcheck.tarball(), BUILD / "hwcheck"))
+    print(path.relative_to(ROOT))
+
+
 def test(everything: bool = False) -> None:
     """run the tests on stock and patched, and the checks of the series"""
     jobs = suite.select(variable("T"), everything)
+    if everything:
+        debian.install_tools("deb", "test-all")
     make_trees()
     sys.exit(suite.run(jobs, variable("T")))
 
 
 def test_all() -> None:
-    """the same, on more machines and on debug, RT and NO_HZ_FULL kernels"""
+    """the same, on more machines, kernels and configurations"""
     test(everything=True)
 
 
@@ -223,8 +273,9 @@ def show_help() -> None:
 COMMANDS: dict[str, Callable[[], None]] = {
     "demo": run_demo, "test": test, "test-all": test_all, "bench": run_bench,
     "audit": run_audit, "run": run, "shell": shell, "tree": make_trees,
-    "refresh": refresh, "series": series, "clean": clean,
-    "clean-cache": clean_cache, "help": show_help,
+    "refresh": refresh, "series": series, "deb": make_deb,
+    "hwcheck": make_hwcheck, "stress": run_stress, "reverts": run_reverts,
+    "clean": clean, "clean-cache": clean_cache, "help": show_help,
 }
 
 

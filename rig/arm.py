@@ -7,8 +7,7 @@ from pathlib import Path
 
 from . import builds, debian
 from .paths import RIG
-from .proc import output, step
-from .projects import LINUX
+from .proc import output
 
 SELFTESTS = ("group_blockers", "arm_overflow")
 # The rig's own, which a guest has beside them
@@ -18,6 +17,10 @@ PERF_OPTIONS = [*builds.PERF_OPTIONS, "LDFLAGS=-static", "NO_LIBELF=1",
                 "NO_LIBZSTD=1"]
 # The private interrupt that the device tree declares. QEMU raises number 7.
 IRQS = {"wired": "7", "absent": "", "dead": "6"}
+# name: which source, and more fragments
+KERNELS: dict[str, tuple[str, list[str]]] = {
+    "stock": ("stock", []), "patched": ("patched", []),
+    "debug": ("patched", ["debug"])}
 NMI = "irqchip.gicv3_pseudo_nmi=1"
 
 
@@ -54,21 +57,22 @@ def machine(cpu: str, arguments: str) -> list[str]:
             "-cpu", cpu]
 
 
-def kernel(cpu: str, side: str) -> Path:
+def kernel(cpu: str, name: str) -> Path:
     arch = CPUS[cpu]
+    side, more = KERNELS[name]
     suites = builds.kunit_suites(side, "arm-patched")
 
     def build(target: Path) -> None:
         source = builds.linux_source(side)
-        obj = builds.objects(source, arch.name)
-        builds.configure(source, obj, arch.fragments, make=arch.make)
-        builds.kbuild(f"Building the {side} {arch.name} kernel", source, obj,
+        obj = builds.objects(source, "-".join([arch.name, *more]))
+        builds.configure(source, obj, arch.fragments + more, make=arch.make)
+        builds.kbuild(f"Building the {name} {arch.name} kernel", source, obj,
                       *arch.make, *suites, arch.image)
         shutil.copy(obj / "arch" / arch.name / "boot" / arch.image, target)
 
-    return builds.cached(f"{arch.name}-kernel-{side}", [
+    return builds.cached(f"{arch.name}-kernel-{name}", [
         *builds.kernel_parts(side, "arch"),
-        builds.fragments(arch.fragments), *suites,
+        builds.fragments(arch.fragments + more), *suites,
         *builds.linux_parts(side, f"arch/{arch.name}")], 1, build) / arch.image
 
 
@@ -78,33 +82,29 @@ def perf(cpu: str, side: str) -> Path:
                        arch.prefix)
 
 
+def headers(cpu: str) -> str:
+    return builds.headers(f"{CPUS[cpu].name}-headers", *CPUS[cpu].make)
+
+
 def programs(cpu: str) -> Path:
     """The selftests that are not for x86 alone, and the rig's own programs."""
     arch = CPUS[cpu]
     own = [RIG / "guest/relay.c", RIG / "guest/arm/cost.c"]
 
     def build(target: Path) -> None:
-        obj = builds.objects(LINUX.tree, f"{arch.name}-headers")
-        builds.kbuild(f"Exporting {arch.name} headers", LINUX.tree, obj,
-                      *arch.make, "headers")
-        headers = f"-isystem{obj}/usr/include"
-        (target / "selftests").mkdir()
-        (target / "log").write_text(step(
-            f"Building the {arch.name} selftests",
-            ["make", builds.JOBS, *arch.make, f"OUTPUT={target}/selftests",
-             "LDFLAGS=-static", f"KHDR_INCLUDES={headers}", builds.USERCFLAGS,
-             *(f"{target}/selftests/{name}" for name in SELFTESTS)],
-            LINUX.tree / builds.SELFTESTS))
+        include = headers(cpu)
+        (target / "log").write_text(builds.make_selftests(
+            f"Building the {arch.name} selftests", target / "selftests",
+            include, *arch.make, "LDFLAGS=-static", names=SELFTESTS))
         for program in own:
-            builds.compile_program(program, target, headers, "-static",
+            builds.compile_program(program, target, include, "-static",
                                    prefix=arch.prefix)
         for program in TESTS:
-            builds.compile_program(program, target / "selftests", headers,
+            builds.compile_program(program, target / "selftests", include,
                                    "-static", prefix=arch.prefix)
 
     return builds.cached(f"{arch.name}-programs", [
-        *builds.linux_parts("patched", "tools/testing/selftests",
-                            "include/uapi"),
+        *builds.selftest_parts(),
         *(path.read_text() for path in own + sorted(RIG.glob("tests/arm/*")))
     ], 0.2, build)
 

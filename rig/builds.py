@@ -7,11 +7,12 @@ next build is incremental. build/ and build/stock/ have the same layout, which
 lets ccache serve the patched build from the stock one.
 """
 
+import contextlib
 import functools
 import os
 import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from . import debian, trees
@@ -30,7 +31,7 @@ SIDES = ("stock", "patched")
 KERNELS = {
     "stock": ("stock", ["x86"]),
     "patched": ("patched", ["x86"]),
-    "debug": ("patched", ["x86", "patched", "x86-debug"]),
+    "debug": ("patched", ["x86", "patched", "debug"]),
     "rt": ("patched", ["x86", "patched", "x86-rt"]),
     "nohz": ("patched", ["x86", "patched", "x86-nohz"]),
     "one-pass": ("one-pass", ["x86"]),
@@ -57,6 +58,7 @@ KBUILD_ENV = {
     "KBUILD_BUILD_USER": "truecount", "KBUILD_BUILD_HOST": "truecount",
     "KBUILD_BUILD_VERSION": "1",
 }
+stand_ins: dict[str, str] = {}
 
 
 def cached(name: str, inputs: list[str], gigabytes: float,
@@ -74,8 +76,22 @@ def toolchain() -> str:
     return output(["gcc", "--version"])
 
 
-@functools.cache
+@contextlib.contextmanager
+def as_patched(tree: str) -> Iterator[None]:
+    """Meanwhile, build this git tree wherever the patched one is wanted."""
+    stand_ins["patched"] = tree
+    try:
+        yield
+    finally:
+        stand_ins.clear()
+
+
 def linux_id(side: str) -> str:
+    return stand_ins.get(side) or own_id(side)
+
+
+@functools.cache
+def own_id(side: str) -> str:
     """The git tree of the "stock", "patched" or "one-pass" source."""
     if side == "patched":
         return trees.snapshot(LINUX)
@@ -98,7 +114,7 @@ def kernel_parts(side: str, *but: str) -> list[str]:
 
 
 def linux_source(side: str) -> Path:
-    if side == "patched":
+    if side == "patched" and not stand_ins:
         return LINUX.tree
     return trees.scratch_checkout(LINUX, linux_id(side))
 
@@ -206,25 +222,40 @@ def compile_program(program: Path, target: Path, *options: str,
             "-o", target / program.stem, program, "-lpthread"])
 
 
+def selftest_parts() -> list[str]:
+    return linux_parts("patched", "tools/testing/selftests", "include/uapi")
+
+
+def headers(name: str = "headers", *make: str) -> str:
+    """Export the patched kernel's, and return the option that finds them."""
+    obj = objects(LINUX.tree, name)
+    kbuild(f"Exporting {name}", LINUX.tree, obj, *make, "headers")
+    return f"-isystem{obj}/usr/include"
+
+
+def make_selftests(title: str, folder: Path, include: str, *make: str,
+                   names: Sequence[str] = ()) -> str:
+    """Build the named selftests, or all, in a new folder. Returns the log."""
+    folder.mkdir()
+    return step(title, ["make", JOBS, *make, f"OUTPUT={folder}", USERCFLAGS,
+                        f"KHDR_INCLUDES={include}",
+                        *(folder / name for name in names)],
+                LINUX.tree / SELFTESTS)
+
+
 def programs() -> Path:
     """The selftests, and the programs in rig/guest/ that share their code."""
     own = sorted((RIG / "guest").glob("*.c"))
 
     def build(target: Path) -> None:
-        obj = objects(LINUX.tree, "headers")
-        kbuild("Exporting kernel headers", LINUX.tree, obj, "headers")
-        headers = f"-isystem{obj}/usr/include"
-        (target / "selftests").mkdir()
-        (target / "log").write_text(step(
-            "Building the selftests",
-            ["make", JOBS, f"OUTPUT={target}/selftests", USERCFLAGS,
-             f"KHDR_INCLUDES={headers}"], LINUX.tree / SELFTESTS))
+        include = headers()
+        (target / "log").write_text(make_selftests(
+            "Building the selftests", target / "selftests", include))
         for program in own:
-            compile_program(program, target, headers)
+            compile_program(program, target, include)
 
     return cached("programs", [
-        *linux_parts("patched", "tools/testing/selftests", "include/uapi"),
-        *(path.read_text() for path in own)], 0.2, build)
+        *selftest_parts(), *(path.read_text() for path in own)], 0.2, build)
 
 
 def selftests(built: Path | None = None) -> dict[str, Path]:

@@ -2,17 +2,16 @@
 """The checks that need no guest: of the series, and of the rig's own code."""
 
 import re
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from . import compiles, patches, trees
-from .jobs import Job, Outcome, Run, expect
+from .jobs import Job, Outcome, expect, now
 from .paths import BUILD, RIG, ROOT
 from .proc import Command, attempt, output
-from .projects import COMMITTER, LINUX, QEMU, Project
+from .projects import LINUX, QEMU, Project
 
 # The submitter adds the sign-off, new files fall under existing MAINTAINERS
 # entries, and our trees have no history in which to look up a Fixes: tag.
@@ -28,27 +27,11 @@ def succeeds(name: str, command: Command, cwd: Path = ROOT,
 
 def round_trip(project: Project) -> Iterator[Outcome]:
     stored = patches.read(project)
-    back = patches.from_commits(project, stored, trees.stored_head(project))
+    back = patches.from_commits(project, stored, patches.to_commits(
+        project, stored, trees.base_of(project)))
     changed = [str(path) for path in sorted({*stored, *back})
                if stored.get(path) != back.get(path)]
     yield expect("", not changed, f"a round trip changes {changed}")
-
-
-def git_am() -> Iterator[Outcome]:
-    """Plain `git am` on the base gives the same files as the series."""
-    source = trees.scratch_checkout(LINUX, trees.base_of(LINUX))
-    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        cover, *mails = trees.export(LINUX, Path(folder) / "series")
-        trees.git(source, "update-ref", "HEAD", trees.base_of(LINUX))
-        attempt(["git", "am", "--quit"], source)
-        done = attempt(["git", "am", *mails], source, COMMITTER)
-        yield expect("applies", not done.returncode and not done.stderr,
-                     done.stdout + done.stderr)
-        yield expect("cover-letter", f"/{len(mails)}] " in cover.read_text()
-                     and "***" not in cover.read_text(), cover.read_text())
-    changed = trees.git(source, "diff", "--stat", "HEAD",
-                        trees.stored_head(LINUX))
-    yield expect("complete", not changed, changed)
 
 
 def messages(project: Project) -> Iterator[Outcome]:
@@ -81,6 +64,7 @@ def lint() -> Iterator[Outcome]:
     yield succeeds("mypy", ["mypy", "--strict", "--cache-dir", BUILD / "mypy",
                             "--exclude", "tests", "rig"])
     yield succeeds("shellcheck", ["shellcheck", ".ci/run", "rig/guest/init",
+                                  "rig/hwcheck/hwcheck",
                                   *RIG.glob("guest/*.sh")])
     # The rig's C is not built with the kernel's headers.
     yield succeeds("checkpatch", ["perl", *CHECKPATCH, "--ignore",
@@ -99,15 +83,6 @@ def rig_tests() -> Iterator[Outcome]:
         yield Outcome("", done.stderr)
 
 
-def now(check: Callable[[], Iterator[Outcome]]) -> Callable[[str], Run]:
-    """For a check that uses the build trees, and so cannot run in parallel."""
-    def prepare(only: str) -> Run:
-        results = list(check())
-        return lambda: results
-
-    return prepare
-
-
 def jobs() -> Iterator[Job]:
     yield Job("rig", lambda only: rig_tests)
     yield Job("check/lint", lambda only: lint)
@@ -116,7 +91,6 @@ def jobs() -> Iterator[Job]:
                   now(partial(round_trip, project)))
         yield Job(f"check/checkpatch/{project.name}",
                   now(partial(messages, project)))
-    yield Job("check/git-am", now(git_am))
     yield Job("check/one-pass", now(one_pass))
     yield Job("check/series", now(compiles.whole_series))
     yield Job("check/compile", now(compiles.each_commit))

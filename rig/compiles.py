@@ -60,21 +60,26 @@ def compile_for(config: Config, commit: str, files: list[str]) -> str:
 
 
 def warnings_in(log: str) -> Counter[str]:
-    """Without line numbers, which a patch moves."""
-    return Counter(re.sub(r":\d+", "", line) for line in log.splitlines()
+    """Without line numbers, or the relative path that ccache may add."""
+    return Counter(re.sub(r":\d+|^(\.\./)+linux/", "", line)
+                   for line in log.splitlines()
                    if re.search(r"(warning|error):", line, re.I))
 
 
+def changed(old: str, new: str, which: str = "d") -> list[str]:
+    return trees.git(LINUX.tree, "diff-tree", "-r", "--name-only",
+                     f"--diff-filter={which}", old, new).split()
+
+
 def touched(old: str, new: str, pattern: str, which: str = "d") -> list[str]:
-    return [name for name in trees.git(
-        LINUX.tree, "diff-tree", "-r", "--name-only", f"--diff-filter={which}",
-        old, new).split() if name.endswith(".c") and re.match(pattern, name)]
+    return [name for name in changed(old, new, which)
+            if name.endswith(".c") and re.match(pattern, name)]
 
 
 def check(configs: list[Config], steps: list[tuple[str, str, str]]
           ) -> Iterator[Outcome]:
     """Each step is a name, and two commits whose difference is compiled."""
-    base, head = trees.base_of(LINUX), steps[-1][2]
+    base, head = trees.base_of(LINUX), trees.stored_head(LINUX)
     for config in configs:
         old = warnings_in(compile_for(config, base,
                                       touched(base, head, config.files, "M")))

@@ -11,12 +11,14 @@ from .proc import RigError, attempt, need_space, output, step
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-def install_tools() -> None:
-    """Install what packages.txt lists, or say how to."""
+def install_tools(*targets: str) -> None:
+    """Install what packages.txt lists for all and for these, or say how to."""
     if not Path("/usr/bin/dpkg-query").exists():
         raise RigError("the rig needs Debian 12 or 13. Run it in a Debian "
                        "container or virtual machine.")
-    wanted = re.findall(r"^\w\S*", (RIG / "packages.txt").read_text(), re.M)
+    wanted = [name for name, target in re.findall(
+        r"^(\w\S*)\t*(\S*)", (RIG / "packages.txt").read_text(), re.M)
+        if target in ("", *targets)]
     status = attempt(["dpkg-query", "-W", "-f",
                       "${db:Status-Status} ${Package}\n", *wanted]).stdout
     missing = [name for name in wanted
@@ -43,21 +45,12 @@ def mirror() -> str:
     return found[0]
 
 
-def download(package: str, suite: str, source: bool, remedy: str) -> Path:
-    """Fetch a package, signatures checked, and return its .deb or .dsc.
+def private_apt(name: str, suite: str, source: bool, arch: str,
+                remedy: str) -> list[str]:
+    """Options for a source list and state of our own, freshly updated.
 
-    apt runs on a source list and state of our own, so the host's stay as
-    they are. It continues a partial file in the download folder. NAME:ARCH
-    is a package for another architecture.
+    The host's stay as they are.
     """
-    package, _, arch = package.partition(":")
-    name = f"{package}-{arch}".rstrip("-")
-    folder = CACHE / "downloads" / name
-    done = folder / "complete"
-    if done.exists():
-        return folder / done.read_text()
-
-    need_space(folder, 0.5)
     state = CACHE / "apt" / name
     (state / "lists/partial").mkdir(parents=True, exist_ok=True)
     (state / "sources.list").write_text(
@@ -72,11 +65,35 @@ def download(package: str, suite: str, source: bool, remedy: str) -> Path:
         "#clear APT::Update::Post-Invoke-Success;\n"
         + (f'APT::Architecture "{arch}";\nAPT::Architectures "{arch}";\n'
            if arch else ""))
-    apt = ["apt-get", "-c", str(state / "apt.conf")]
+    options = ["-c", str(state / "apt.conf")]
+    step(f"Reading the {suite} index",
+         ["apt-get", *options, "--error-on=any", "update"], remedy=remedy)
+    return options
+
+
+def versions(package: str, suite: str) -> list[str]:
+    options = private_apt(package, suite, False, "", "Try again later.")
+    return re.findall(r"\| *(\S+) *\|",
+                      output(["apt-cache", *options, "madison", package]))
+
+
+def download(package: str, suite: str, source: bool, remedy: str) -> Path:
+    """Fetch a package, signatures checked, and return its .deb or .dsc.
+
+    apt continues a partial file in the download folder. NAME:ARCH is a
+    package for another architecture, and NAME=VERSION not the newest.
+    """
+    package, _, arch = package.partition(":")
+    name = f"{package}-{arch}".rstrip("-")
+    folder = CACHE / "downloads" / name
+    done = folder / "complete"
+    if done.exists():
+        return folder / done.read_text()
+
+    need_space(folder, 0.5)
     remedy = (f"Either the mirror is out of reach or Debian no longer serves "
               f"{package} in {suite}. {remedy}")
-    step(f"Reading the {suite} index", [*apt, "--error-on=any", "update"],
-         remedy=remedy)
+    apt = ["apt-get", *private_apt(name, suite, source, arch, remedy)]
     get = [*apt, *(["source", "--download-only"] if source else ["download"]),
            package]
     step(f"Downloading {package}", get, cwd=folder, remedy=remedy)

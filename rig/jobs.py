@@ -4,6 +4,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from .proc import RigError
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -26,3 +28,15 @@ class Job:
 
 def expect(name: str, passed: object, detail: str) -> Outcome:
     return Outcome(name, "" if passed else detail or "failed")
+
+
+def now(check: Callable[[], Iterable[Outcome]]) -> Callable[[str], Run]:
+    """For a check that uses the build trees, and so cannot run in parallel."""
+    def prepare(only: str) -> Run:
+        try:
+            results = list(check())
+        except RigError as error:
+            results = [Outcome("", str(error))]
+        return lambda: results
+
+    return prepare

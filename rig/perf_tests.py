@@ -190,12 +190,29 @@ def corrupt_buffer(cpu: str, fault: str, only: str) -> Run:
     def run() -> Iterator[Outcome]:
         result = guest.run(target, CORRUPT, f"corrupt-{cpu}-{fault}",
                            guest.TIMEOUT)
+        yield expect("ends", not result.status, result.stderr)
         yield expect("one-warning", not result.trouble() and
                      result.console.count("corrupt PEBS buffer") == 1,
                      result.trouble() or "the kernel did not warn just once")
         samples, lost = map(int, result.stdout.split() or "00")
         yield expect("goes-on", lost >= 5 and lost == (samples + lost) // 100,
                      f"{samples} samples, {lost} lost\n{result.stderr}")
+
+    return run
+
+
+def late_throttle(side: str, only: str) -> Run:
+    target = guest.prepare(
+        guest.Machine(model="pmi-skid=900"), side,
+        {"/opt/bin/late_throttle": builds.programs() / "late_throttle"})
+
+    def run() -> Iterator[Outcome]:
+        result = guest.run(target, "late_throttle", f"late-throttle-{side}",
+                           guest.TIMEOUT)
+        trouble = result.trouble()
+        yield expect("", not result.status and (
+            "x86_pmu_stop" in trouble if side == "stock" else not trouble),
+            result.stdout + (trouble or "the kernel did not warn"))
 
     return run
 
@@ -304,6 +321,8 @@ def jobs() -> Iterator[Job]:
         for fault in faults:
             yield Job(f"perf/corrupt/{cpu}/{fault}",
                       partial(corrupt_buffer, cpu, fault))
+    for side in builds.SIDES:
+        yield Job(f"perf/late-throttle/{side}", partial(late_throttle, side))
     yield Job("perf/repeatable", repeatable)
     yield Job("perf/fork-load", fork_load)
     yield Job("perf/demo", same_profile)

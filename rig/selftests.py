@@ -48,6 +48,9 @@ MACHINES: dict[str, tuple[str, ...]] = {
 TOLERATED = {"ivybridge": "NMI received for unknown reason"}
 DEBUG_MACHINES = ("haswell", "skylake", "icelake", "clearwaterforest",
                   "rough", "smp", "ht")
+# The debug kernel's slow handlers would lower the sample rate.
+SLOWDOWN = ("echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent; "
+            "PEBS_SLOWDOWN=20")
 MODEL_OPTIONS = ["", "pmi-skid=7", "pebs-delay=30", "pebs-zero-status=3",
                  "pebs-reload-bystanders=on", "pebs-ack-disarms=on",
                  "pmu-meter=on"]
@@ -122,9 +125,7 @@ def selftest(machine: str, kernel: str, program: str, only: str) -> Run:
     if kernel == "nohz":
         command = f"taskset -c 1 {command}"
     if kernel == "debug":
-        # Its slow handlers would lower the sample rate that the tests need.
-        command = ("echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent; "
-                   f"PEBS_SLOWDOWN=20 {command}")
+        command = f"{SLOWDOWN} {command}"
     alone = bool(re.fullmatch(r"[\w.]+", only))
     if alone:
         command += f" -r {shlex.quote(only)}"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""`make tree`, `make refresh` and `make series`.
+"""`make tree` and `make refresh`.
 
 A tree remembers the repository's digest and its own head from the last time
 that the two agreed. That tells which side has work that the other lacks.
@@ -13,7 +13,7 @@ from pathlib import Path
 from . import patches
 from .proc import (RigError, attempt, digest, need_space, output, say, staged,
                    step)
-from .projects import COMMITTER, Project, base_repository
+from .projects import Project, base_repository
 
 BUSY = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD")
 
@@ -22,8 +22,8 @@ def git(tree: Path, *args: str) -> str:
     return output(["git", *args], tree).strip()
 
 
-def base_of(project: Project) -> str:
-    return git(project.tree, "rev-list", "--max-parents=0", "HEAD").split()[0]
+def base_of(project: Project, head: str = "HEAD") -> str:
+    return git(project.tree, "rev-list", "--max-parents=0", head).split()[0]
 
 
 def stored_digest(project: Project, stored: patches.Stored) -> str:
@@ -144,7 +144,12 @@ def refresh(project: Project) -> None:
 
 def stored_head(project: Project) -> str:
     """The last commit of the series as the repository has it."""
-    return patches.to_commits(project, patches.read(project), base_of(project))
+    stored, base = patches.read(project), base_of(project)
+    agreed = last_agreed(project)
+    if (agreed["stored"] == stored_digest(project, stored)
+            and base_of(project, agreed["head"]) == base):
+        return agreed["head"]
+    return patches.to_commits(project, stored, base)
 
 
 def commits(project: Project) -> list[tuple[str, str]]:
@@ -154,27 +159,6 @@ def commits(project: Project) -> list[tuple[str, str]]:
     ids = git(project.tree, "rev-list", "--reverse",
               stored_head(project)).split()[1:]
     return list(zip(names, ids, strict=True))
-
-
-def export(project: Project, target: Path) -> list[Path]:
-    """Write the numbered patches, cover letter first, for `git am`."""
-    subject, blurb = (project.patches / "cover-letter").read_text().split(
-        "\n\n", 1)
-    head = stored_head(project)
-    name, email = git(project.tree, "log", "-1", "--format=%an%n%ae",
-                      head).split("\n")
-    with staged(target) as partial:
-        output(["git", "format-patch", "--cover-letter", "--no-signature",
-                "--zero-commit", "-o", partial, f"{base_of(project)}..{head}"],
-               project.tree, {**COMMITTER, "GIT_COMMITTER_NAME": name,
-                              "GIT_COMMITTER_EMAIL": email})
-        # Not a .patch, so that `git am *.patch` does not stop at it.
-        cover = (partial / "0000-cover-letter.patch").rename(
-            partial / "0000-cover-letter.txt")
-        cover.write_text(cover.read_text()
-                         .replace("*** SUBJECT HERE ***", subject)
-                         .replace("*** BLURB HERE ***", blurb.rstrip()))
-    return sorted(target.iterdir())
 
 
 def snapshot(project: Project, *extra: Path) -> str:

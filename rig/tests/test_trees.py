@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from rig import patches, proc, projects, trees
+from rig import patches, proc, projects, topics, trees
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 
@@ -171,6 +171,37 @@ class TreeTest(unittest.TestCase):
         trees.refresh(self.project)
         trees.update_tree(self.project, str(moved))
         self.assertIn("V\nline 6\nseven", (self.tree / "old.c").read_text())
+
+    def in_topics(self, **needs):
+        """Give each patch a topic of its own."""
+        self.series.write_text("".join(
+            f"# [{topic}] text\n{name}.patch\n" for topic, (name, _)
+            in zip(needs, trees.commits(self.project))))
+        folder = self.project.patches / "topics"
+        folder.mkdir(exist_ok=True)
+        for topic, line in needs.items():
+            (folder / topic).write_text(f"Subject\n{line}\nText\n")
+
+    def test_topics_on_neighbouring_lines(self):
+        self.commit("Third", {"old.c": "top\n" + LINES.replace(
+            "line 5\nline 6", "V\nnew\nsix") + "no newline"})
+        trees.refresh(self.project)
+        self.in_topics(a="", b="Needs: a\n", c="")
+        texts = [self.git("show", f"{topic.head}:old.c")
+                 for topic in topics.topics(self.project)]
+        self.assertEqual(texts, [
+            LINES.replace("line 5", "five").strip(),
+            LINES.replace("line 5", "V").strip(),
+            "top\n" + LINES.replace("line 6", "new\nsix") + "no newline"])
+
+    def test_topic_lacks_what_it_needs(self):
+        self.in_topics(a="", b="")
+        self.refused("second changes a line that first-change", topics.topics)
+        self.in_topics(a="", b="Needs: c\n")
+        self.refused("needs c, which is no other", topics.topics)
+
+    def test_patch_in_no_topic(self):
+        self.refused("first-change.patch is in no topic", topics.topics)
 
     def test_full_disk(self):
         with self.assertRaisesRegex(proc.RigError, "Free some space"):

@@ -57,6 +57,10 @@ class InputTest(unittest.TestCase):
         self.refused("would hide", "shell", "SHARE=/")
         self.refused("not a number", "shell", "TIMEOUT=soon")
         self.refused("names no test", "test", "T=nothing")
+        self.refused("not a whole number", "stress", "MINUTES=-1")
+        self.refused("not a whole number", "stress", "SEED=$(id)")
+        self.refused("no file /no/such", "deb", "CONFIG=/no/such")
+        self.refused("not the whole configuration", "deb", "CONFIG=README.md")
 
     def test_space_in_path(self):
         with tempfile.TemporaryDirectory(suffix=" b") as folder:

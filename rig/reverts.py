@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`make reverts`: each kernel patch has a test that fails without it."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from . import builds, compiles, guest, suite, topics, trees
+from .paths import RIG
+from .proc import RigError, exclusive, output
+from .projects import LINUX
+
+TABLE = RIG / "tests/reverts.txt"
+# Without one of the patches, a guest hangs.
+TIMEOUT = 180
+
+
+@dataclass(frozen=True)
+class Row:
+    patch: str
+    commit: str
+    how: str
+    test: str       # or why there is none
+
+
+def rows() -> list[Row]:
+    """Each patch that changes the kernel, in order. KUnit suites do not."""
+    table = [line.split(None, 2) for line in TABLE.read_text().splitlines()
+             if line and not line.startswith("#")]
+    found = []
+    for name, commit in trees.commits(LINUX):
+        if "kunit" in name or not any(
+                path.endswith((".c", ".h")) and not path.startswith("tools/")
+                for path in compiles.changed(f"{commit}^", commit)):
+            continue
+        fields = table.pop(0) if table else []
+        if not fields or not fnmatchcase(name, f"*{fields[0]}*"):
+            raise RigError(f"{TABLE} needs a row for {name}, in its place.")
+        found.append(Row(name, commit, fields[1], "".join(fields[2:])))
+    if table:
+        raise RigError(f"{TABLE} has a row for no patch: {table[0][0]}")
+    return found
+
+
+def with_our_tools(commit: str) -> str:
+    """The tree of `commit`, with the whole series' selftests and perf."""
+    tools = trees.git(LINUX.tree, "ls-tree", trees.stored_head(LINUX), "tools")
+    return output(["git", "mktree"], LINUX.tree, stdin="".join(
+        f"{tools if line.split()[-1] == 'tools' else line}\n" for line
+        in trees.git(LINUX.tree, "ls-tree", commit).splitlines())).strip()
+
+
+def fails(test: str, commit: str) -> bool:
+    job = suite.select(test, True)[0]
+    only = test.removeprefix(job.name).lstrip("/")
+    with exclusive(), builds.as_patched(with_our_tools(commit)):
+        run = job.prepare(only)
+    for outcome in suite.outcomes(run):
+        if outcome.name == only or "still running" in outcome.problem:
+            return bool(outcome.problem)
+    raise RigError(f"{test} did not run on {commit[:12]}.")
+
+
+def verdict(row: Row, user: Row, weave: topics.Weave) -> str:
+    """`user` is the row itself, or the next one that has a test."""
+    if row.how == "alone":
+        without = weave.pick([commit for commit in weave.names
+                              if commit != row.commit])[-1]
+        whole = trees.stored_head(LINUX)
+    else:
+        without, whole = f"{row.commit}^", row.commit
+    if not fails(user.test, without):
+        return "it passes without the patch"
+    if row == user and fails(row.test, whole):
+        return "it fails with the patch too"
+    return ""
+
+
+def run(pattern: str) -> int:
+    """Returns how many patches were not shown to matter."""
+    guest.TIMEOUT = TIMEOUT
+    table, weave = rows(), topics.Weave(LINUX)
+    chosen = [row for row in table if fnmatchcase(row.patch, f"*{pattern}*")]
+    if not chosen:
+        raise RigError(f"T={pattern} is in the name of no kernel patch.")
+    problems = []
+    # Those that go alone come last, as they are near the whole series.
+    for row in sorted(chosen, key=lambda row: row.how == "alone"):
+        if row.how == "none":
+            print(f"none {row.patch}\n     {row.test}", flush=True)
+            continue
+        user = next(one for one in table[table.index(row):] if one.test)
+        problem = verdict(row, user, weave)
+        problems.append(problem)
+        print(f"{'FAIL' if problem else 'ok  '} {row.patch}\n     {user.test}"
+              f": {problem or 'it fails without the patch'}", flush=True)
+    failed = sum(map(bool, problems))
+    print(f"{len(problems) - failed} passed, {failed} failed")
+    return failed
