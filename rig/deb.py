@@ -105,7 +105,7 @@ def build(config: bytes, target: Path) -> list[Path]:
 
 
 def boot_from_packages(only: str) -> Run:
-    """With the test kernel's configuration, of which ccache has most."""
+    """With the test kernel's configuration, which is small."""
     obj = builds.objects(LINUX.tree, "deb-config")
     builds.configure(LINUX.tree, obj, ["x86"])
     folder = BUILD / "obj/deb-test"

@@ -19,8 +19,8 @@ UNPACK = f"tar -xzf /opt/{NAME}.tar.gz && cd {NAME}\n"
 # machine in selftests.py: the lines of the probe that must differ
 DIFFERENCES = {
     **dict.fromkeys(("haswell", "skylake", "icelake", *arm.CPUS), ""),
-    "skylake+late": "to its interrupt|too long|another's record",
-    "haswell+zero": "name their counter",
+    "skylake+late": "to its interrupt|too long",
+    "haswell+zero": "name their counter|another's record",
     "haswell+bystander": "too long|another's record",
     "cortex-a15+dead": "interrupts per period",
 }

@@ -6,9 +6,9 @@
 #define INSNS	100000000
 #define PERIOD	1000003
 
-static struct perf_event_attr instructions(uint64_t period)
+static struct perf_event_attr instructions(void)
 {
-	struct perf_event_attr attr = period_attr(period);
+	struct perf_event_attr attr = cycles_attr();
 
 	attr.config = PERF_COUNT_HW_INSTRUCTIONS;
 	return attr;
@@ -16,7 +16,7 @@ static struct perf_event_attr instructions(uint64_t period)
 
 static double counts_per_instruction(void)
 {
-	int fd = start(open_on_task(instructions(0)));
+	int fd = start(open_on_task(instructions()));
 	double insns = spin(INSNS);
 
 	return stop(fd).count / insns;
@@ -26,7 +26,7 @@ static double counts_per_instruction(void)
 static double interrupts_per_period(void)
 {
 	double before = pmu_irqs();
-	int fd = start(open_on_task(instructions(PERIOD)));
+	int fd = start(open_on_task(period_attr(PERIOD)));
 
 	spin(INSNS);
 	return (pmu_irqs() - before) * PERIOD / stop(fd).count;
@@ -47,8 +47,8 @@ static double idle_share(void)
 
 static double general_counters(void)
 {
-	int leader = open_on_task(instructions(0)), counters = 1;
-	struct perf_event_attr attr = instructions(0);
+	int leader = start(open_on_task(instructions())), counters = 1;
+	struct perf_event_attr attr = instructions();
 
 	for (attr.disabled = 0; open_event(attr, 0, -1, leader) >= 0;)
 		counters++;
