@@ -24,12 +24,11 @@ DIFFERENCES = {
     "haswell+bystander": "too long|another's record",
     "cortex-a15+dead": "interrupts per period",
 }
-# None has its default value, and the sample rate cannot be written.
+# The sample rate is not the default, and cannot be written.
 UNUSUAL = """
 cd /proc/sys/kernel
 echo 77777 >perf_event_max_sample_rate
 echo 0 >perf_cpu_time_max_percent
-echo 1500 >/sys/bus/event_source/devices/cpu/pebs_max_batch
 cd /tmp
 settings() {
     cat /proc/sys/kernel/perf_* /proc/sys/kernel/nmi_watchdog \\
