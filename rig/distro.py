@@ -53,7 +53,7 @@ DISTROS = {
     "multi_v7-no-smp": Distro("multi_v7_defconfig", "SMP=n", V7.make),
     "multi_v7-no-perf": Distro("multi_v7_defconfig", "PERF_EVENTS=n", V7.make),
     "arm64": Distro("defconfig", "ARM_PMUV3=y KVM=y", V8.make),
-    "arm64-no-perf": Distro("defconfig", "PERF_EVENTS=n", V8.make),
+    "arm64-no-perf": Distro("defconfig", "CORESIGHT=n PERF_EVENTS=n", V8.make),
 }
 
 
