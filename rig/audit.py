@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from . import builds, event_lists, lookup
+from . import builds, event_lists, lookup, tables
 from .event_lists import ANY, CMASK, EDGE, EQ, FIXED, FLAGS, INV, Core, Event
 from .lookup import Answer, Question
-from .paths import RIG
 from .projects import LINUX
 
 CLASSES = {
@@ -162,9 +161,7 @@ class Excuse:
 
 
 def excuses() -> list[Excuse]:
-    lines = (RIG / "audit/exceptions.txt").read_text().splitlines()
-    return [Excuse(*fields) for line in lines
-            if (fields := line.partition("#")[0].split())]
+    return [Excuse(*row) for row in tables.rows("audit/exceptions.txt")]
 
 
 @dataclass(frozen=True)

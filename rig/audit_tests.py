@@ -4,9 +4,8 @@
 import re
 from collections.abc import Iterator
 
-from . import audit, builds, event_lists, lookup
+from . import audit, builds, event_lists, lookup, tables
 from .jobs import Job, Outcome, Run, expect
-from .paths import RIG
 from .projects import LINUX
 
 # The classes in which stock has faults that Linux's own lists show
@@ -35,10 +34,7 @@ def examples(only: str) -> Run:
     cores = {core.name: core for core in event_lists.cores()}
 
     def run() -> Iterator[Outcome]:
-        for line in (RIG / "tests/lookups.txt").read_text().splitlines():
-            if not line or line.startswith("#"):
-                continue
-            core, event, *wanted = line.split()
+        for core, event, *wanted in tables.rows("tests/lookups.txt"):
             question = lookup.Question(int(event.split(":")[0], 16),
                                        event.count("p"), "busy" in event)
             answers = [lookup.ask(program, cores[core], [question])[question]

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from . import compiles, patches, trees
+from . import builds, compiles, patches, trees
 from .jobs import Job, Outcome, expect, now
 from .paths import BUILD, RIG, ROOT
-from .proc import Command, attempt, output
+from .proc import Command, RigError, attempt, output
 from .projects import LINUX, QEMU, Project
 
 # The submitter adds the sign-off, new files fall under existing MAINTAINERS
@@ -39,9 +39,17 @@ def messages(project: Project) -> Iterator[Outcome]:
                else ["scripts/checkpatch.pl", "--no-signoff", "--terse"])
 
     def checkpatch(name: str, commit: str) -> Outcome:
-        mail = output(["git", "format-patch", "--stdout", "-1", commit],
-                      project.tree)
-        return succeeds(name, ["perl", *command, "-"], project.tree, mail)
+        """The cache keeps an empty folder for each commit that has passed."""
+        def check(target: Path) -> None:
+            output(["perl", *command, "-"], project.tree, stdin=output(
+                ["git", "format-patch", "--stdout", "-1", commit],
+                project.tree))
+
+        try:
+            builds.cached("checkpatch", [commit, *command], 0, check)
+        except RigError as error:
+            return Outcome(name, str(error))
+        return Outcome(name, "")
 
     series = trees.commits(project)
     with ThreadPoolExecutor() as pool:

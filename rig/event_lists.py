@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .paths import RIG
+from . import tables
 from .proc import RigError
 
 FIXED = 32      # the bit of fixed counter 0 in a mask of counters
@@ -54,9 +54,7 @@ class Event:
 
 
 def cores() -> list[Core]:
-    rows = [line.split() for line
-            in (RIG / "audit/cores.txt").read_text().splitlines()
-            if line and not line.startswith("#")]
+    rows = tables.rows("audit/cores.txt")
     return [Core(name, cpu, pmu, int(native or 0), int(version), int(general),
                  int(fixed, 16), int(pebs), flags)
             for name, cpu, kind, version, general, fixed, pebs, flags in rows

@@ -4,12 +4,11 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from . import builds, compiles, guest, suite, topics, trees
-from .paths import RIG
+from . import builds, compiles, guest, suite, tables, topics, trees
 from .proc import RigError, exclusive, output
 from .projects import LINUX
 
-TABLE = RIG / "tests/reverts.txt"
+TABLE = "tests/reverts.txt"
 # Without one of the patches, a guest hangs.
 TIMEOUT = 180
 
@@ -24,8 +23,7 @@ class Row:
 
 def rows() -> list[Row]:
     """Each patch that changes the kernel, in order. KUnit suites do not."""
-    table = [line.split(None, 2) for line in TABLE.read_text().splitlines()
-             if line and not line.startswith("#")]
+    table = tables.rows(TABLE, 3)
     found = []
     for name, commit in trees.commits(LINUX):
         if "kunit" in name or not any(
@@ -34,10 +32,11 @@ def rows() -> list[Row]:
             continue
         fields = table.pop(0) if table else []
         if not fields or not fnmatchcase(name, f"*{fields[0]}*"):
-            raise RigError(f"{TABLE} needs a row for {name}, in its place.")
+            raise RigError(f"rig/{TABLE} needs a row for {name}, in its "
+                           "place.")
         found.append(Row(name, commit, fields[1], "".join(fields[2:])))
     if table:
-        raise RigError(f"{TABLE} has a row for no patch: {table[0][0]}")
+        raise RigError(f"rig/{TABLE} has a row for no patch: {table[0][0]}")
     return found
 
 

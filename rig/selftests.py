@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 
-from . import arm, builds, guest
+from . import arm, builds, guest, tables
 from .jobs import Job, Outcome, Run, expect
-from .paths import RIG
 from .proc import RigError
 
 # The hardware's bad habits: model options, and the CPUs that they bear on
@@ -93,9 +92,7 @@ def parse_tap(text: str) -> list[Case]:
 
 
 def expected_rows() -> list[Expected]:
-    lines = (RIG / "tests/expected.txt").read_text().splitlines()
-    return [Expected(*fields) for line in lines
-            if (fields := line.partition("#")[0].split())]
+    return [Expected(*row) for row in tables.rows("tests/expected.txt")]
 
 
 def judge(cases: list[Case], rows: list[Expected], stock: bool,

@@ -7,13 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 
 from . import (arm_tests, audit_tests, checks, deb, distro, export_tests,
-               group_tests, hwcheck, perf_tests, selftests, stress)
+               group_tests, hwcheck, perf_tests, selftests, stress, tables)
 from .jobs import Job, Outcome, Run
-from .paths import RIG
 from .proc import RigError, exclusive
 
-USUAL = [name for line in (RIG / "tests/usual.txt").read_text().splitlines()
-         for name in line.partition("#")[0].split()]
+USUAL = [name for row in tables.rows("tests/usual.txt") for name in row]
 
 
 def matches(name: str, pattern: str) -> bool:
