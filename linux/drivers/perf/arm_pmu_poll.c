@@ -55,9 +55,35 @@ static u64 armpmu_poll_due_ns(struct perf_event *event)
 	return armpmu_poll_sample_ns(event, local_clock() - event->hw.freq_time_stamp);
 }
 
+/*
+ * An overdue sample waits for an event, or for a mode that counts. On an idle
+ * CPU neither may come, so back off, as far as the event's frequency.
+ */
+static u64 armpmu_poll_next_ns(struct perf_event *event)
+{
+	u64 gap = armpmu_poll_sample_ns(event, 0);
+
+	if (!event->attr.freq)
+		return gap;
+
+	return min(abs_diff(local_clock() - event->hw.freq_time_stamp, gap), gap);
+}
+
 static u64 armpmu_poll_interval(u64 ns)
 {
 	return clamp_t(u64, ns, MIN_INTERVAL_NS, MAX_INTERVAL_NS);
+}
+
+/* Does the event count in the mode that the timer has interrupted? */
+static bool armpmu_poll_counts_in(struct perf_event_attr *attr, struct pt_regs *regs)
+{
+	unsigned int guest = perf_guest_state();
+	bool user = guest ? guest & PERF_GUEST_USER : user_mode(regs);
+
+	if (IS_ENABLED(CONFIG_KVM) && (guest ? attr->exclude_guest : attr->exclude_host))
+		return false;
+
+	return user ? !attr->exclude_user : !attr->exclude_kernel;
 }
 
 static void armpmu_poll_sample(struct perf_event *event, struct pt_regs *regs)
@@ -67,8 +93,7 @@ static void armpmu_poll_sample(struct perf_event *event, struct pt_regs *regs)
 	u64 start;
 
 	/* The events go to the next sample that is taken in a mode they count. */
-	if (is_default_overflow_handler(event) &&
-	    (user_mode(regs) ? event->attr.exclude_user : event->attr.exclude_kernel))
+	if (is_default_overflow_handler(event) && !armpmu_poll_counts_in(&event->attr, regs))
 		return;
 
 	/* This poll may be for another event. */
@@ -152,7 +177,7 @@ static enum hrtimer_restart armpmu_poll(struct hrtimer *timer)
 
 		/* Do not hurry while nothing speaks against the interrupt. */
 		if (is_sampling_event(event) && (unanswered || poll->unanswered))
-			interval = min(interval, armpmu_poll_due_ns(event));
+			interval = min(interval, armpmu_poll_next_ns(event));
 	}
 	armpmu_restore_nmi(flags);
 

@@ -15,7 +15,7 @@
  *  - never output a sample of a watched event but through its interrupt.
  *
  * The tick leaves an event with a fixed period alone. The driver can make that
- * steady by itself, and gives it its credit.
+ * steady with perf_batch_begin(), and gives it its credit.
  */
 #ifndef _LINUX_PERF_BATCH_H
 #define _LINUX_PERF_BATCH_H
@@ -46,6 +46,7 @@ static inline bool perf_batch_expired(struct perf_event *event)
 }
 
 const char *perf_batch_blocker(struct perf_event *event);
+void perf_batch_begin(struct perf_event *event);
 void perf_batch_end(struct perf_event *event);
 
 #endif /* _LINUX_PERF_BATCH_H */

@@ -132,6 +132,21 @@ void perf_batch_tick(struct perf_event *event, u64 target)
 	}
 }
 
+/* A late PMI may have throttled the event since it was stopped. */
+static void perf_batch_start(struct perf_event *event, int flags)
+{
+	if (event->hw.interrupts != MAX_INTERRUPTS)
+		event->pmu->start(event, flags);
+}
+
+/* Make a running event with a fixed period steady. The PMU must be disabled. */
+void perf_batch_begin(struct perf_event *event)
+{
+	event->pmu->stop(event, PERF_EF_UPDATE);
+	event->hw.batch.limit = UINT_MAX;
+	perf_batch_start(event, PERF_EF_RELOAD);
+}
+
 /*
  * Output the waiting samples of an active event, and go back to an interrupt
  * for each. The PMU must be disabled.
@@ -145,7 +160,6 @@ void perf_batch_end(struct perf_event *event)
 
 	event->hw.batch.limit = 0;
 
-	/* A late PMI may have throttled it meanwhile. */
-	if (running && event->hw.interrupts != MAX_INTERRUPTS)
-		event->pmu->start(event, 0);
+	if (running)
+		perf_batch_start(event, 0);
 }

@@ -251,6 +251,24 @@ TEST(brief_task_is_sampled)
 	EXPECT_LE(distance(totals.periods, count), count / 50);
 }
 
+/* A sample is overdue, but an idle CPU has no user code in which to take it. */
+TEST(idle_is_not_hurried)
+{
+	const char *interrupts = "awk '/arch_timer/ { n += $2 } END { print n }' /proc/interrupts";
+	struct perf_event_attr attr = freq_attr(10);
+	long before;
+
+	if (!irq_is("dead"))
+		SKIP(return, "needs samples from the timer");
+
+	attr.exclude_kernel = 1;
+	start(open_on_cpu(attr));
+	spin(300 * MS);
+	before = number_from(interrupts);
+	sleep_ns(1000 * MS);
+	EXPECT_LT(number_from(interrupts) - before, 1000);
+}
+
 /* Where it is wired, the first test has held it back. */
 TEST(reported_once)
 {

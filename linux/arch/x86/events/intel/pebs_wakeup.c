@@ -43,11 +43,8 @@ static void pebs_wakeup_resume(struct irq_work *work)
 			continue;
 
 		perf_pmu_disable(event->pmu);
-		if (pebs_wakeup_can_resume(event) && intel_pmu_pebs_batch_can_start(cpuc, event)) {
-			event->pmu->stop(event, PERF_EF_UPDATE);
-			event->hw.batch.limit = UINT_MAX;
-			event->pmu->start(event, PERF_EF_RELOAD);
-		}
+		if (pebs_wakeup_can_resume(event) && intel_pmu_pebs_batch_can_start(cpuc, event))
+			perf_batch_begin(event);
 
 		/* If something is in the way, do not try again at each sample. */
 		if (!event->hw.batch.limit)

@@ -179,6 +179,29 @@ TEST_F(arm_overflow, periods_accounted_for)
 	EXPECT_LE(distance(totals.samples + totals.lost, periods), periods / 100);
 }
 
+/* A frequency event starts with a period of 1, but owes no sample for each. */
+TEST_F(arm_overflow, frequency_loses_no_periods)
+{
+	struct perf_event_attr attr = freq_attr(1000);
+	struct perf_event_mmap_page *ring;
+	struct totals totals;
+	int fd;
+
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+
+	attr.sample_type = 0;
+	fd = open_on_task(attr);
+	ring = map_ring(fd);
+	start(fd);
+	spin(100000000);
+	stop(fd);
+	totals = finish_ring(ring);
+
+	EXPECT_GT(totals.samples, 0);
+	EXPECT_EQ(totals.lost, 0);
+}
+
 TEST_F_TIMEOUT(arm_overflow, long_periods, TIMEOUT)
 {
 	static const uint64_t periods[] = { WRAP * 3 / 4, WRAP * 5 / 4 };

@@ -376,6 +376,50 @@ TEST_F(reader, slow_handler_lowers_max_rate)
 }
 
 /* These are few interrupts, but they would take most of the CPU. */
+/* A sibling's timer throttles the group, and so stops it with the PMU running. */
+TEST_F(reader, throttled_by_timer)
+{
+	struct perf_event_attr kernel = period_attr(1009), member = period_attr(100003);
+	struct perf_event_attr timer = {
+		.size		= sizeof(timer),
+		.type		= PERF_TYPE_SOFTWARE,
+		.config		= PERF_COUNT_SW_CPU_CLOCK,
+		.sample_period	= 20000,
+	};
+	struct model_truth start = model_read();
+	uint64_t true_count, records;
+	struct event leader, other;
+
+	if (!pebs_status_is_exact())
+		SKIP(return, "needs PEBS format 3 or later");
+
+	set_rate_limit(20000, 0);
+	member.wakeup_events = 64;
+	kernel.exclude_kernel = 0;
+	kernel.exclude_user = 1;
+	leader = event_open(&member, false);
+	open_watched(&timer, leader.fd);
+	other = event_open(&kernel, false);
+
+	event_enable(&leader);
+	event_enable(&other);
+	for (int i = 0; i < 20; i++) {
+		work_for(ticks(10));
+		event_collect(&other, &kernel, &self->totals);
+		event_collect(&leader, &member, &self->totals);
+	}
+	event_disable(&other);
+	event_disable(&leader);
+	event_collect(&other, &kernel, &self->totals);
+	event_collect(&leader, &member, &self->totals);
+
+	EXPECT_GT(self->totals.samples, 100);
+	if (on_model()) {
+		model_pebs_since(&start, &true_count, &records);
+		EXPECT_EQ(self->totals.samples + self->totals.lost_samples, records);
+	}
+}
+
 TEST_F(reader, batches_are_throttled)
 {
 	set_rate_limit(HIGH_RATE, 25);
