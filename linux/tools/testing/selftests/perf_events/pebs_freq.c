@@ -67,6 +67,18 @@ static uint64_t collect(FIXTURE_DATA(pebs_freq) * self)
 	return self->totals.samples - before;
 }
 
+/* The period that a disabled event was in is in no sample yet. Let it end. */
+static uint64_t longest_period(FIXTURE_DATA(pebs_freq) * self)
+{
+	struct totals totals = self->totals;
+
+	event_enable(&self->event);
+	work_for(MS);
+	event_disable(&self->event);
+	event_collect(&self->event, &self->attr, &totals);
+	return totals.max_period;
+}
+
 /* @restarts: how often a period was cut short, or ended with its task. */
 static void finish(struct __test_metadata *_metadata, FIXTURE_DATA(pebs_freq) * self, int restarts)
 {
@@ -81,14 +93,15 @@ static void finish(struct __test_metadata *_metadata, FIXTURE_DATA(pebs_freq) * 
 	EXPECT_EQ(t->wrong_task, 0);
 	EXPECT_EQ(t->after_exec, 0);
 	EXPECT_EQ(t->lost, 0);
-	EXPECT_LE(distance(count, t->periods),
-		  (1 + restarts) * t->max_period + (on_model() ? 0 : count / 100));
 
 	if (on_model()) {
 		model_pebs_since(&self->start, &true_count, &records);
 		EXPECT_EQ(count, true_count);
 		EXPECT_EQ(t->samples, records);
 	}
+
+	EXPECT_LE(distance(count, t->periods),
+		  (1 + restarts) * longest_period(self) + (on_model() ? 0 : count / 100));
 }
 
 /* The tick has to reach a group's other members too. */
@@ -96,7 +109,7 @@ TEST_F(pebs_freq, sibling_few_interrupts)
 {
 	struct perf_event_attr leader = period_attr(0);
 	int cpu = sched_getcpu(), fd;
-	uint64_t before;
+	uint64_t before, count;
 
 	if (!pebs_has_time())
 		SKIP(return, "needs PEBS format 3 or later, and a stable TSC");
@@ -118,8 +131,9 @@ TEST_F(pebs_freq, sibling_few_interrupts)
 	work_for(ticks(25));
 	event_disable(&self->event);
 	EXPECT_LT(10 * (pmis() - before) / slowdown(), collect(self));
-	EXPECT_LE(distance(self->totals.periods, event_count(&self->event)),
-		  on_model() ? self->totals.max_period : self->totals.periods / 100);
+	count = event_count(&self->event);
+	EXPECT_LE(distance(count, self->totals.periods),
+		  on_model() ? longest_period(self) : count / 100);
 }
 
 TEST_F(pebs_freq, few_interrupts)
