@@ -4,6 +4,7 @@
 
 import itertools
 import os
+import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,8 @@ from .paths import RIG
 from .proc import RigError, exclusive
 
 ROUNDS = 6
+STOCK_SEEDS = range(1, 13)
+WRONG_COUNT = re.compile(r"stress: (the counts of|\d+ instructions|\d+ cycles)")
 LATE, DISARM, ZERO, BYSTANDER = (
     options for options, _ in selftests.HABITS.values())
 # A seed takes the next of these, round and round.
@@ -101,21 +104,30 @@ def run(first: int, minutes: int) -> int:
     return results.count(False)
 
 
-def short_run(name: str, side: str, only: str) -> Run:
-    target = prepare(name, side)
+def short_run(name: str, only: str) -> Run:
+    target = prepare(name, "patched")
 
     def run_it() -> Iterator[Outcome]:
-        passed, text = play(target, side, 1, 2, f"{name}-{side}")
-        yield expect("", passed if side == "patched" else "stress: " in text,
-                     text)
+        yield expect("", *play(target, "patched", 1, 2, f"{name}-patched"))
+
+    return run_it
+
+
+def finds_wrong_count(name: str, only: str) -> Run:
+    """Stock's faults are races, which only some of the seeds meet."""
+    target = prepare(name, "stock")
+
+    def run_it() -> Iterator[Outcome]:
+        texts = (play(target, "stock", seed, ROUNDS, f"{name}-stock")[1]
+                 for seed in STOCK_SEEDS)
+        yield expect("", any(map(WRONG_COUNT.search, texts)),
+                     f"none of {len(STOCK_SEEDS)} seeds found a wrong count")
 
     return run_it
 
 
 def jobs() -> Iterator[Job]:
     for name in MACHINES:
-        yield Job(f"stress/{name}/patched",
-                  partial(short_run, name, "patched"))
-    # These must find stock's wrong counts.
+        yield Job(f"stress/{name}/patched", partial(short_run, name))
     for name in ("icelake", "cortex-a15+dead"):
-        yield Job(f"stress/{name}/stock", partial(short_run, name, "stock"))
+        yield Job(f"stress/{name}/stock", partial(finds_wrong_count, name))
