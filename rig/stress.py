@@ -18,7 +18,7 @@ from .proc import RigError, exclusive
 
 ROUNDS = 6
 STOCK_SEEDS = range(1, 13)
-WRONG_COUNT = re.compile(r"stress: (the counts of|\d+ instructions|\d+ cycles)")
+WRONG_COUNT = re.compile(r"stress: (the counts of|\d+ (instructions|cycles))")
 LATE, DISARM, ZERO, BYSTANDER = (
     options for options, _ in selftests.HABITS.values())
 # A seed takes the next of these, round and round.
