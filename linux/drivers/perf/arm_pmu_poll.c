@@ -15,6 +15,7 @@
 #include <linux/math64.h>
 #include <linux/minmax.h>
 #include <linux/printk.h>
+#include <linux/sched.h>
 #include <linux/sched/clock.h>
 
 #include <asm/irq_regs.h>
@@ -77,7 +78,8 @@ static u64 armpmu_poll_interval(u64 ns)
 /* Does the event count in the mode that the timer has interrupted? */
 static bool armpmu_poll_counts_in(struct perf_event_attr *attr, struct pt_regs *regs)
 {
-	unsigned int guest = perf_guest_state();
+	/* On arm64, perf_guest_state() includes KVM's own work for a vCPU. */
+	unsigned int guest = current->flags & PF_VCPU ? perf_guest_state() : 0;
 	bool user = guest ? guest & PERF_GUEST_USER : user_mode(regs);
 
 	if (IS_ENABLED(CONFIG_KVM) && (guest ? attr->exclude_guest : attr->exclude_host))
