@@ -5,6 +5,8 @@
  */
 #define _GNU_SOURCE
 
+#include <poll.h>
+
 #include "kselftest_harness.h"
 #include "pebs_batch.h"
 
@@ -315,7 +317,7 @@ TEST_F(pebs_freq, in_ring_before_pause)
 		  2 * self->totals.max_period + (on_model() ? 0 : self->totals.periods / 100));
 }
 
-/* A reader that keeps up loses nothing, and the limit on rates stays. */
+/* A reader that answers its wakeups loses nothing, and the limit on rates stays. */
 TEST_F(pebs_freq, small_ring)
 {
 	long max_rate = read_number(MAX_RATE);
@@ -327,8 +329,10 @@ TEST_F(pebs_freq, small_ring)
 	self->start = model_read();
 	event_enable(&self->event);
 	for (int i = 0; i < 500; i++) {
+		struct pollfd wakeup = { .fd = self->event.fd, .events = POLLIN };
+
 		work_for(MS / 5);
-		if (self->event.page->data_head - self->event.page->data_tail > getpagesize() / 2)
+		if (MUST(poll(&wakeup, 1, 0)))
 			collect(self);
 	}
 	finish(_metadata, self, 0);
