@@ -4,6 +4,7 @@
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,8 @@ Priority: optional
 Description: perf with truecount's patches
  It is run as {PERF}, and installs beside Debian's linux-perf.
 """
+# Versions of the same release that a new package must replace
+OLDER = (r"\1-gffffffffffff-1", r"\1.20260101000000-1")
 SCRIPT = f"""
 uname -r
 {PERF} record -v -e cycles:pp -- sha256sum /bin/busybox 2>&1
@@ -63,9 +66,13 @@ def kernel_packages(config: bytes, target: Path) -> None:
     (obj / ".config").write_bytes(config)
     builds.kbuild("Configuring the packaged kernel", LINUX.tree, obj,
                   "olddefconfig")
+    # kbuild's own version has a commit id, by which apt would sort.
+    release = output(["make", "-s", "kernelversion"], LINUX.tree).strip()
+    version = f"{release}.{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-1"
     step("Building the kernel packages",
          ["make", builds.JOBS, f"O={obj}", "LOCALVERSION=-truecount",
-          "KDEB_CHANGELOG_DIST=unstable", "bindeb-pkg"], LINUX.tree,
+          f"KDEB_PKGVERSION={version}", "KDEB_CHANGELOG_DIST=unstable",
+          "bindeb-pkg"], LINUX.tree,
          {"CCACHE_BASEDIR": str(BUILD), "KBUILD_BUILD_USER": "truecount",
           "KBUILD_BUILD_HOST": "localhost"})
     # Its linux-libc-dev would replace Debian's, and has nothing of ours.
@@ -124,6 +131,12 @@ def boot_from_packages(only: str) -> Run:
                         *packages])
         yield expect("installable", not done.returncode,
                      done.stdout + done.stderr)
+        versions = {output(["dpkg-deb", "-f", package, "Version"]).strip()
+                    for package in packages}
+        yield expect("upgrades", all(
+            not attempt(["dpkg", "--compare-versions", version, "gt",
+                         re.sub(r"^(7\.3\.\d+).*", older, version)]).returncode
+            for version in versions for older in OLDER), str(versions))
         shared = [name for name in re.findall(
             r"^[-l].* \./(\S+)", output(["dpkg-deb", "-c", theirs]), re.M)
             if os.path.lexists(folder / "root" / name)]
