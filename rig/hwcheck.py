@@ -24,6 +24,8 @@ DIFFERENCES = {
     "haswell+bystander": "too long|another's record",
     "cortex-a15+dead": "interrupts per period",
 }
+# Stock drops a record that names no counter, and does not report it lost.
+ON_STOCK = {"haswell+zero": "name their counter|shared|another's record"}
 # The sample rate is not the default, and cannot be written.
 UNUSUAL = """
 cd /proc/sys/kernel
@@ -114,7 +116,8 @@ def probe(machine: str, side: str, only: str) -> Run:
         yield expect("ran", not result.status and not result.trouble()
                      and "\nagrees" in text and "not run" not in text, text)
         differs = re.findall(r"^differs.*", text, re.M)
-        wanted = list(filter(None, DIFFERENCES[machine].split("|")))
+        table = DIFFERENCES | ON_STOCK if side == "stock" else DIFFERENCES
+        wanted = list(filter(None, table[machine].split("|")))
         yield expect("assumptions", len(differs) == len(wanted) and all(
             part in line for part, line in zip(wanted, differs)), text)
         if machine == "skylake":
