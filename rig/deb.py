@@ -13,7 +13,7 @@ from . import builds, debian, guest
 from .jobs import Job, Outcome, Run, expect
 from .paths import BUILD
 from .proc import RigError, attempt, need_space, output, staged, step
-from .projects import LINUX
+from .projects import LINUX, version_of
 
 # perf would take a name that starts with "perf-" for one of its commands.
 PERF = "truecount-perf"
@@ -67,7 +67,7 @@ def kernel_packages(config: bytes, target: Path) -> None:
     builds.kbuild("Configuring the packaged kernel", LINUX.tree, obj,
                   "olddefconfig")
     # kbuild's own version has a commit id, by which apt would sort.
-    release = output(["make", "-s", "kernelversion"], LINUX.tree).strip()
+    release = version_of(LINUX, LINUX.tree, str(LINUX.tree))
     version = f"{release}.{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-1"
     step("Building the kernel packages",
          ["make", builds.JOBS, f"O={obj}", "LOCALVERSION=-truecount",
