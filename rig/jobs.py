@@ -18,7 +18,8 @@ Run = Callable[[], Iterable[Outcome]]
 
 @dataclass(frozen=True)
 class Job:
-    """`prepare` builds, one job at a time. What it returns runs in parallel.
+    """`prepare` builds, one job at a time. What it returns runs in parallel,
+    also with the `prepare` of later jobs.
 
     Its argument is the name of the one test that is wanted, if any.
     """

@@ -3,14 +3,20 @@
 
 import os
 import textwrap
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from . import (arm_tests, audit_tests, checks, deb, distro, export_tests,
                group_tests, hwcheck, perf_suite, perf_tests, selftests, stress,
                tables)
 from .jobs import Job, Outcome, Run
+from .paths import LOGS
 from .proc import RigError, exclusive
+
+T = TypeVar("T")
 
 USUAL = [name for row in tables.rows("tests/usual.txt") for name in row]
 
@@ -44,23 +50,53 @@ def outcomes(run_job: Run) -> list[Outcome]:
         return [Outcome("", str(error))]
 
 
+def overlapped(tasks: Iterable[Callable[[], T]], workers: int) -> Iterator[T]:
+    """Run each task while the next ones are still being built."""
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for future in [pool.submit(task) for task in tasks]:
+            yield future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def run(jobs: list[Job], pattern: str) -> int:
-    with exclusive():
-        runs = [job.prepare("/".join(
-            pattern.split("/")[len(job.name.split("/")):])) for job in jobs]
+    seconds = {job.name: 0.0 for job in jobs}
+
+    def prepare(job: Job) -> Callable[[], list[Outcome]]:
+        start = time.monotonic()
+        run_job = job.prepare("/".join(
+            pattern.split("/")[len(job.name.split("/")):]))
+        seconds[job.name] += time.monotonic() - start
+
+        def timed() -> list[Outcome]:
+            start = time.monotonic()
+            results = outcomes(run_job)
+            seconds[job.name] += time.monotonic() - start
+            return results
+
+        return timed
+
+    def runs() -> Iterator[Callable[[], list[Outcome]]]:
+        with exclusive():
+            yield from map(prepare, jobs)
+
     passed, failed = 0, []
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for job, results in zip(jobs, pool.map(outcomes, runs)):
-            for result in results:
-                name = f"{job.name}/{result.name}".rstrip("/")
-                if result.problem:
-                    failed.append(name)
-                    print(f"FAIL {name}\n"
-                          f"{textwrap.indent(result.problem, '     ')}")
-                elif matches(name, pattern):
-                    passed += 1
-                    print(f"ok   {name}")
-            print(end="", flush=True)
+    for job, results in zip(jobs, overlapped(runs(),
+                                             len(os.sched_getaffinity(0)))):
+        for result in results:
+            name = f"{job.name}/{result.name}".rstrip("/")
+            if result.problem:
+                failed.append(name)
+                print(f"FAIL {name}\n"
+                      f"{textwrap.indent(result.problem, '     ')}")
+            elif matches(name, pattern):
+                passed += 1
+                print(f"ok   {name}")
+        print(end="", flush=True)
+    LOGS.mkdir(parents=True, exist_ok=True)
+    (LOGS / "seconds.log").write_text("".join(
+        f"{took:6.1f} {name}\n" for name, took in seconds.items()))
     if not passed and not failed:
         raise RigError(f"T={pattern} names no test.")
     print("".join(f"\nfailed: {name}" for name in failed))

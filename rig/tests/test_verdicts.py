@@ -4,11 +4,12 @@
 import shutil
 import subprocess
 import tempfile
+import threading
 import unittest
 from pathlib import Path
 from unittest import mock
 
-from rig import debian, guest, proc, selftests
+from rig import debian, guest, proc, selftests, suite
 from rig.paths import RIG, ROOT
 
 
@@ -40,6 +41,17 @@ class VerdictTest(unittest.TestCase):
     def test_hang_is_stopped(self):
         with self.assertRaisesRegex(proc.RigError, "still running"):
             guest.launch(["sleep", "1000"], 0.01)
+
+    def test_failed_build_ends_a_run_that_has_begun(self):
+        began = threading.Event()
+
+        def tasks():
+            yield began.set
+            self.assertTrue(began.wait(guest.TIMEOUT))
+            raise proc.RigError("no compiler")
+
+        with self.assertRaisesRegex(proc.RigError, "no compiler"):
+            list(suite.overlapped(tasks(), 1))
 
 
 class InputTest(unittest.TestCase):
