@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`make reverts`: each kernel patch has a test that fails without it."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from . import builds, compiles, guest, suite, tables, topics, trees
+from .paths import LOGS
 from .proc import RigError, exclusive, output
 from .projects import LINUX
 
@@ -48,30 +50,44 @@ def with_our_tools(commit: str) -> str:
         in trees.git(LINUX.tree, "ls-tree", commit).splitlines())).strip()
 
 
-def fails(test: str, commit: str) -> bool:
+def prepare(test: str, commit: str) -> Callable[[], str]:
+    """What it returns runs the test, and gives its problem, if any."""
     job = suite.select(test, True)[0]
     only = test.removeprefix(job.name).lstrip("/")
     with exclusive(), builds.as_patched(with_our_tools(commit)):
         run = job.prepare(only)
-    for outcome in suite.outcomes(run):
-        if outcome.name == only or "still running" in outcome.problem:
-            return bool(outcome.problem)
-    raise RigError(f"{test} did not run on {commit[:12]}.")
+
+    def problem() -> str:
+        # An outcome with no name is that of a guest that hung or died.
+        for outcome in suite.outcomes(run):
+            if outcome.name in (only, ""):
+                return outcome.problem
+        raise RigError(f"{test} did not run on {commit[:12]}.")
+
+    return problem
 
 
-def verdict(row: Row, user: Row, weave: topics.Weave) -> str:
+def check(row: Row, user: Row, weave: topics.Weave) -> Callable[[], bool]:
     """`user` is the row itself, or the next one that has a test."""
     if row.how == "alone":
-        without = weave.pick([commit for commit in weave.names
-                              if commit != row.commit])[-1]
-        whole = trees.stored_head(LINUX)
+        before = weave.pick([commit for commit in weave.names
+                             if commit != row.commit])[-1]
+        after = trees.stored_head(LINUX)
     else:
-        without, whole = f"{row.commit}^", row.commit
-    if not fails(user.test, without):
-        return "it passes without the patch"
-    if row == user and fails(row.test, whole):
-        return "it fails with the patch too"
-    return ""
+        before, after = f"{row.commit}^", row.commit
+    without = prepare(user.test, before)
+    back = prepare(row.test, after) if row == user else None
+
+    def run_it() -> bool:
+        failure, left = without(), back() if back else ""
+        (LOGS / f"revert-{row.patch}.log").write_text(failure)
+        problem = ("it passes without the patch" if not failure else
+                   left and f"it fails with the patch too:\n{left}")
+        print(f"{'FAIL' if problem else 'ok  '} {row.patch}\n     {user.test}"
+              f": {problem or 'it fails without the patch'}", flush=True)
+        return not problem
+
+    return run_it
 
 
 def run(pattern: str) -> int:
@@ -81,17 +97,17 @@ def run(pattern: str) -> int:
     chosen = [row for row in table if fnmatchcase(row.patch, f"*{pattern}*")]
     if not chosen:
         raise RigError(f"T={pattern} is in the name of no kernel patch.")
-    problems = []
-    # Those that go alone come last, as they are near the whole series.
-    for row in sorted(chosen, key=lambda row: row.how == "alone"):
-        if row.how == "none":
-            print(f"none {row.patch}\n     {row.test}", flush=True)
-            continue
-        user = next(one for one in table[table.index(row):] if one.test)
-        problem = verdict(row, user, weave)
-        problems.append(problem)
-        print(f"{'FAIL' if problem else 'ok  '} {row.patch}\n     {user.test}"
-              f": {problem or 'it fails without the patch'}", flush=True)
-    failed = sum(map(bool, problems))
-    print(f"{len(problems) - failed} passed, {failed} failed")
-    return failed
+
+    def checks() -> Iterator[Callable[[], bool]]:
+        # Those that go alone come last, as they are near the whole series.
+        for row in sorted(chosen, key=lambda row: row.how == "alone"):
+            if row.how == "none":
+                print(f"none {row.patch}\n     {row.test}", flush=True)
+            else:
+                yield check(row, next(one for one in table[table.index(row):]
+                                      if one.test), weave)
+
+    # One at a time, as guests that run the same test share a log.
+    results = list(suite.overlapped(checks(), 1))
+    print(f"{sum(results)} passed, {results.count(False)} failed")
+    return results.count(False)
