@@ -42,6 +42,11 @@ class VerdictTest(unittest.TestCase):
         with self.assertRaisesRegex(proc.RigError, "still running"):
             guest.launch(["sleep", "1000"], 0.01)
 
+    def test_each_usual_pattern_names_a_test(self):
+        names = [job.name for job in suite.select("", True)]
+        self.assertEqual([pattern for pattern in suite.USUAL if not any(
+            suite.matches(name, pattern) for name in names)], [])
+
     def test_failed_build_ends_a_run_that_has_begun(self):
         began = threading.Event()
 
