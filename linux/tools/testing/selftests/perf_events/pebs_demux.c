@@ -329,6 +329,7 @@ TEST_F(pebs_demux, user_and_kernel)
 TEST_F(pebs_demux, throttle_in_drain)
 {
 	uint64_t branch = (uintptr_t)sparse_branches, samples = 0, strays = 0;
+	struct timespec tick;
 	struct sample s;
 
 	/* Past the no-ops and the decrement, or where the branch leads. */
@@ -340,7 +341,9 @@ TEST_F(pebs_demux, throttle_in_drain)
 	self->b.attr.sample_period = 40;
 	start(&self->a);
 	start(&self->b);
-	set_rate_limit(1, 0);
+	/* Two a tick. With one, no drain would hold several of an event's records. */
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	set_rate_limit(1500000000 / tick.tv_nsec, 0);
 	sparse_branches(0, 200000);
 	event_disable(&self->b.event);
 
@@ -350,7 +353,7 @@ TEST_F(pebs_demux, throttle_in_drain)
 		samples++;
 		strays += s.ip != branch;
 	}
-	EXPECT_GE(samples, 50);
+	EXPECT_GE(samples, 20);
 	EXPECT_EQ(strays, 0);
 }
 

@@ -155,6 +155,27 @@ static void sample_for(struct perf_event_attr *attr, uint64_t n, struct totals *
 	event_close(&event);
 }
 
+/* With so short a period, further records can come before the interrupt. */
+TEST_F(reader, bpf_with_late_interrupt)
+{
+	struct filter filter;
+	struct event event;
+
+	if (!filter_load(&filter))
+		SKIP(return, "needs CONFIG_BPF_EVENTS and CAP_BPF");
+
+	self->attr.sample_period = 50;
+	event = event_open(&self->attr, false);
+	ASSERT_EQ(ioctl(event.fd, PERF_EVENT_IOC_SET_BPF, filter.prog), 0);
+	event_enable(&event);
+	branches(0, 100 * self->attr.sample_period);
+	event_disable(&event);
+	event_collect(&event, &self->attr, &self->totals);
+
+	EXPECT_EQ(self->totals.samples, 0);
+	EXPECT_GE(filter_runs(&filter), 10);
+}
+
 TEST_F(reader, sigtrap)
 {
 	count_sigtrap(&self->attr);
