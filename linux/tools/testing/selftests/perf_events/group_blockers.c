@@ -15,6 +15,7 @@
 #define MAX_EVENTS	40
 #define WATCHDOG	"/proc/sys/kernel/nmi_watchdog"
 #define CGROUP		"/sys/fs/cgroup"
+#define CPU1_ONLINE	"/sys/devices/system/cpu/cpu1/online"
 
 #define EXPECT_KEY(fd, key, value)	EXPECT_STREQ(key_of(fd, "group_" key), value)
 #define EXPECT_NUMBER(fd, key, value)	\
@@ -145,13 +146,18 @@ static int first_char(const char *path)
 	return c;
 }
 
-static bool set_watchdog(char on)
+static bool write_char(const char *path, char c)
 {
-	int fd = open(WATCHDOG, O_WRONLY);
-	bool done = write(fd, &on, 1) == 1;
+	int fd = open(path, O_WRONLY);
+	bool done = write(fd, &c, 1) == 1;
 
 	close(fd);
 	return done;
+}
+
+static bool set_watchdog(char on)
+{
+	return write_char(WATCHDOG, on);
 }
 
 static bool is_intel(void)
@@ -169,6 +175,7 @@ FIXTURE(group) {
 	struct target cpu;
 	int general;	/* counters */
 	char watchdog;
+	bool unplugged;
 };
 
 FIXTURE_SETUP(group)
@@ -204,6 +211,8 @@ FIXTURE_TEARDOWN_PARENT(group)
 {
 	if (self->watchdog)
 		set_watchdog(self->watchdog);
+	if (self->unplugged)
+		write_char(CPU1_ONLINE, '1');
 }
 
 TEST_F(group, fits)
@@ -480,6 +489,31 @@ TEST_F(group, haswell_eight)
 		EXPECT_KEY(leader, "fits_without_watchdog", "no");
 		ioctl(leader, PERF_EVENT_IOC_DISABLE, 0);
 	}
+}
+
+/* Going offline breaks up a CPU's groups for good. None of the events can lead. */
+TEST_F(group, unplugged_leader)
+{
+	const struct target cpu1 = { -1, 1 };
+	int leader = open_event(branch_attr(), cpu1, -1);
+
+	if (leader < 0 || first_char(CPU1_ONLINE) != '1')
+		SKIP(return, "needs a CPU 1 that has this PMU and can go offline");
+
+	ASSERT_EQ(open_event(branch_attr(), cpu1, leader), leader + 1);
+	self->unplugged = true;
+	ASSERT_TRUE(write_char(CPU1_ONLINE, '0'));
+	ASSERT_TRUE(write_char(CPU1_ONLINE, '1'));
+
+	for (int old = leader; old <= leader + 1; old++) {
+		int sibling = open_event(branch_attr(), cpu1, old);
+		int error = sibling < 0 ? errno : 0;
+
+		/* Should it open, it must not outlive its leader. */
+		close(sibling);
+		EXPECT_EQ(error, ENODEV);
+	}
+	EXPECT_TRUE(has_run(start_group(branch_attr(), cpu1, 2)));
 }
 
 TEST_HARNESS_MAIN
