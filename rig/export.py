@@ -4,7 +4,7 @@
 import textwrap
 from pathlib import Path
 
-from . import topics, trees
+from . import builds, topics, trees
 from .proc import output, staged
 from .projects import COMMITTER, LINUX
 
@@ -19,9 +19,17 @@ def recipients(span: str) -> list[str]:
     diff = output(["git", "diff", span], LINUX.tree)
 
     def find(*leave_out: str) -> list[str]:
-        return output(["perl", "scripts/get_maintainer.pl", "--nogit",
-                       "--nogit-fallback", "--norolestats", "--nokeywords",
-                       *leave_out], LINUX.tree, stdin=diff).splitlines()
+        command = ["perl", "scripts/get_maintainer.pl", "--nogit",
+                   "--nogit-fallback", "--norolestats", "--nokeywords",
+                   *leave_out]
+
+        def ask(target: Path) -> None:
+            (target / "list").write_text(
+                output(command, LINUX.tree, stdin=diff))
+
+        folder = builds.cached(
+            "recipients", [trees.stored_head(LINUX), diff, *command], 0, ask)
+        return (folder / "list").read_text().splitlines()
 
     to = find("--nor", "--nol")
     return [*(f"--to={address}" for address in to),
