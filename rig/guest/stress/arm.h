@@ -10,11 +10,6 @@
 #define OVERHEAD	200
 
 static int whole_round;
-/*
- * With several CPUs, QEMU's overflow timer runs in a thread of its own, and can
- * spoil all counters. So there a round either samples or checks, in turn.
- */
-static bool sampling, checking;
 
 static uint64_t pick_period(const struct slot *s)
 {
@@ -40,7 +35,7 @@ static void choose_event(struct slot *s)
 		s->attr.config = PICK(configs);
 	}
 	s->attr.exclude_kernel = one_in(3);
-	if (one_in(4) || !sampling)
+	if (one_in(4))
 		return;
 
 	s->attr.freq = one_in(3);
@@ -79,17 +74,19 @@ static void spot_check(void)
 static void account(const struct slot *s)
 {
 	/* A cgroup's time can include some from before the event was opened. */
-	if (!checking || s->flags & PERF_FLAG_PID_CGROUP)
+	if (s->flags & PERF_FLAG_PID_CGROUP)
 		return;
-	if (distance(s->count, s->running) >= WRAP / 2)
+	/*
+	 * With several CPUs, QEMU's overflow timer runs in a thread of its own,
+	 * and can clear the counters. That reads as up to a wrap too many.
+	 */
+	if (distance(s->count, s->running) >= WRAP / 2 && (cpus == 1 || s->count < s->running))
 		fail("%llu cycles in %llu ns", s->count, s->running);
 	add(&tally->checks, !!s->count);
 }
 
 static void begin_round(void)
 {
-	sampling = cpus == 1 || !sampling;
-	checking = cpus == 1 || !sampling;
 	whole_round = start(MUST(open_event(cycles_attr(), -1, 0, -1)));
 }
 
@@ -98,7 +95,7 @@ static void end_round(void)
 {
 	struct reading reading;
 
-	sleep_ns(checking ? WRAP + 200 * MS : 0);
+	sleep_ns(WRAP + 200 * MS);
 	reading = stop(whole_round);
 	account(&(struct slot){ .count = reading.count, .running = reading.running });
 	close(whole_round);

@@ -438,6 +438,55 @@ TEST_F(pebs_demux, stop_before_interrupt)
 	}
 }
 
+/* The kernel's functions for call chains. Returns how many it has found. */
+static int find_unwinder(uint64_t (*ranges)[2], int room)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "r");
+	char type, name[512];
+	unsigned long long address;
+	int found = 0;
+
+	while (symbols && fscanf(symbols, "%llx %c %511[^\n]", &address, &type, name) == 3) {
+		if (found && !ranges[found - 1][1] && address > ranges[found - 1][0])
+			ranges[found - 1][1] = address;
+		if (address && found < room && strstr(name, "perf_callchain")) {
+			ranges[found][0] = address;
+			ranges[found++][1] = 0;
+		}
+	}
+	if (symbols)
+		fclose(symbols);
+	return found;
+}
+
+/* A read finds a record before its interrupt. No chain may be that of the read. */
+TEST_F(pebs_demux, read_with_call_chain)
+{
+	uint64_t unwinder[32][2], samples = 0, wrong = 0;
+	int functions = find_unwinder(unwinder, ARRAY_SIZE(unwinder));
+	struct sample s;
+
+	if (!functions)
+		SKIP(return, "the kernel's symbols are hidden");
+
+	self->a.attr = period_attr(10007);
+	self->a.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	self->a.attr.exclude_kernel = 0;
+	self->a.attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+	start(&self->a);
+	for (int i = 0; i < 1000000 && samples < 300; i++) {
+		branches(0, 1 + i % 101);
+		event_count(&self->a.event);
+		for (; samples < 300 && next_sample(&self->a, &s); samples++) {
+			for (int f = 0; f < functions && s.depth > 1; f++)
+				wrong += s.caller >= unwinder[f][0] && s.caller < unwinder[f][1];
+		}
+	}
+
+	EXPECT_EQ(samples, 300);
+	EXPECT_EQ(wrong, 0);
+}
+
 /* A sample has its group's counts. Newer CPUs put them in the record. */
 TEST_F(pebs_demux, group_counts)
 {

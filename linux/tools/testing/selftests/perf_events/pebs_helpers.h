@@ -53,6 +53,9 @@ struct sample {
 		struct {
 			uint64_t abi, reg;	/* the first in sample_regs_intr */
 		};
+		struct {
+			uint64_t depth, context, caller;	/* the start of a call chain */
+		};
 		uint64_t group[3];		/* with PERF_FORMAT_GROUP */
 		uint64_t phys_addr;
 		uint64_t code_page_size;
