@@ -10,6 +10,7 @@
 #define OVERHEAD	200
 
 static int whole_round;
+static bool sampling;
 
 static uint64_t pick_period(const struct slot *s)
 {
@@ -35,7 +36,7 @@ static void choose_event(struct slot *s)
 		s->attr.config = PICK(configs);
 	}
 	s->attr.exclude_kernel = one_in(3);
-	if (one_in(4))
+	if (one_in(4) || !sampling)
 		return;
 
 	s->attr.freq = one_in(3);
@@ -71,22 +72,29 @@ static void spot_check(void)
 	close(fd);
 }
 
+/*
+ * With several CPUs, QEMU's overflow timer runs in a thread of its own, and can
+ * clear the counters. That reads as up to a wrap too many. Gains are checked
+ * where the interrupt is wired, in every other round, which does not sample.
+ */
+static bool may_gain(void)
+{
+	return cpus > 1 && (sampling || !irq_is("wired"));
+}
+
 static void account(const struct slot *s)
 {
 	/* A cgroup's time can include some from before the event was opened. */
 	if (s->flags & PERF_FLAG_PID_CGROUP)
 		return;
-	/*
-	 * With several CPUs, QEMU's overflow timer runs in a thread of its own,
-	 * and can clear the counters. That reads as up to a wrap too many.
-	 */
-	if (distance(s->count, s->running) >= WRAP / 2 && (cpus == 1 || s->count < s->running))
+	if (distance(s->count, s->running) >= WRAP / 2 && (s->count < s->running || !may_gain()))
 		fail("%llu cycles in %llu ns", s->count, s->running);
 	add(&tally->checks, !!s->count);
 }
 
 static void begin_round(void)
 {
+	sampling = cpus == 1 || !sampling;
 	whole_round = start(MUST(open_event(cycles_attr(), -1, 0, -1)));
 }
 
