@@ -29,6 +29,7 @@ PMUS = {
 CPUS = {**PMUS, "none": (PMUS["skylake"][0], 0)}
 # Far above what any test needs: only a hung guest gets here.
 TIMEOUT = 1200
+STILL_RUNNING = "the guest was still running"
 OWN_FOLDERS = [(), *((name,) for name in
                      "bin dev host job lib lib64 proc run sys".split())]
 KERNEL_ARGS = "oops=panic panic=-1 printk.time=1 kunit.filter=speed>slow"
@@ -174,8 +175,8 @@ def launch(argv: list[str], timeout: float | None, capture: bool = True,
                 encoding="utf-8", errors="replace", timeout=timeout,
                 check=False)
     except subprocess.TimeoutExpired:
-        raise RigError(f"the guest was still running after {timeout:g} s, "
-                       f"and was stopped.{hint}") from None
+        raise RigError(f"{STILL_RUNNING} after {timeout:g} s, and was "
+                       f"stopped.{hint}") from None
 
 
 def run_bare(machine: Machine, image: Path, arguments: str) -> str:

@@ -11,8 +11,9 @@ from .proc import RigError, exclusive, output
 from .projects import LINUX
 
 TABLE = "tests/reverts.txt"
-# Without one of the patches, a guest hangs.
-TIMEOUT = 180
+# Seconds to wait for a guest that is expected to hang
+PATIENCE = 180
+USUAL_TIMEOUT = guest.TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,16 @@ def prepare(test: str, commit: str) -> Callable[[], str]:
     return problem
 
 
+def judge(failure: str, left: str, hangs: bool) -> str:
+    """The row's problem, given its test's without the patch and with it."""
+    if not failure:
+        return "it passes without the patch"
+    # On a slow machine, running out of time would otherwise pass any row.
+    if guest.STILL_RUNNING in failure and not hangs:
+        return f"it gave no verdict without the patch: {failure}"
+    return left and f"it fails with the patch too:\n{left}"
+
+
 def check(row: Row, user: Row, weave: topics.Weave) -> Callable[[], bool]:
     """`user` is the row itself, or the next one that has a test."""
     if row.how == "alone":
@@ -77,12 +88,13 @@ def check(row: Row, user: Row, weave: topics.Weave) -> Callable[[], bool]:
         before, after = f"{row.commit}^", row.commit
     without = prepare(user.test, before)
     back = prepare(row.test, after) if row == user else None
+    hangs = user.how == "hangs"
 
     def run_it() -> bool:
+        guest.TIMEOUT = PATIENCE if hangs else USUAL_TIMEOUT
         failure, left = without(), back() if back else ""
         (LOGS / f"revert-{row.patch}.log").write_text(failure)
-        problem = ("it passes without the patch" if not failure else
-                   left and f"it fails with the patch too:\n{left}")
+        problem = judge(failure, left, hangs)
         print(f"{'FAIL' if problem else 'ok  '} {row.patch}\n     {user.test}"
               f": {problem or 'it fails without the patch'}", flush=True)
         return not problem
@@ -92,7 +104,6 @@ def check(row: Row, user: Row, weave: topics.Weave) -> Callable[[], bool]:
 
 def run(pattern: str) -> int:
     """Returns how many patches were not shown to matter."""
-    guest.TIMEOUT = TIMEOUT
     table, weave = rows(), topics.Weave(LINUX)
     chosen = [row for row in table if fnmatchcase(row.patch, f"*{pattern}*")]
     if not chosen:

@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from rig import debian, guest, proc, selftests, suite
+from rig import debian, guest, proc, reverts, selftests, suite
 from rig.paths import RIG, ROOT
 
 
@@ -41,6 +41,15 @@ class VerdictTest(unittest.TestCase):
     def test_hang_is_stopped(self):
         with self.assertRaisesRegex(proc.RigError, "still running"):
             guest.launch(["sleep", "1000"], 0.01)
+
+    def test_timeout_does_not_show_that_a_patch_matters(self):
+        hang = suite.outcomes(
+            lambda: guest.launch(["sleep", "1000"], 0.01))[0].problem
+        self.assertIn("no verdict", reverts.judge(hang, "", hangs=False))
+        self.assertEqual(reverts.judge(hang, "", hangs=True), "")
+        self.assertIn("too", reverts.judge(hang, hang, hangs=True))
+        self.assertEqual(reverts.judge("1 of 2", "", hangs=False), "")
+        self.assertIn("passes", reverts.judge("", "", hangs=False))
 
     def test_each_usual_pattern_names_a_test(self):
         names = [job.name for job in suite.select("", True)]
