@@ -59,6 +59,7 @@
 #define TRUTH_RECORD_PLACE	0x40007f07
 #define TRUTH_RECORD_OWNERS	0x40007f08
 #define TRUTH_SELECTOR		0x40007f09
+#define TRUTH_DISARMED		0x40007f0a
 
 static struct {
 	uint64_t bts[4], base, index, maximum, threshold, reset[12];
@@ -457,6 +458,22 @@ static void selectors(void)
 	EXPECT(cpuid(TRUTH_SELECTOR, STORES | USR).eax != before.eax, true);
 }
 
+/* A write to an armed counter gives up its record. */
+static void pebs_rewritten(void)
+{
+	uint32_t before;
+
+	use_buffer(50, 50);
+	sample(0, STORES, 9, 9);
+	before = cpuid(TRUTH_DISARMED, 0).eax;
+	counted_loop(1, 9);
+	wrmsr(PMC(0), 0);
+	wrmsr(PMC(0), 0);
+	counted_loop(1, 5);
+	EXPECT(records(), 0);
+	EXPECT(cpuid(TRUTH_DISARMED, 0).eax - before, 1);
+}
+
 static void pebs_acknowledged(void)
 {
 	use_buffer(50, 50);
@@ -561,6 +578,7 @@ void run_tests(void)
 		RUN(pebs_collisions);
 		RUN(pebs_delay);
 		RUN(pebs_acknowledged);
+		RUN(pebs_rewritten);
 		RUN(selectors);
 		if (format == 4)
 			RUN(pebs_adaptive);

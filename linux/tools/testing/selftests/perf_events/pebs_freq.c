@@ -15,6 +15,7 @@ FIXTURE(pebs_freq) {
 	struct model_truth start;
 	struct totals totals;
 	struct event event;
+	uint64_t disarmed;
 };
 
 FIXTURE_VARIANT(pebs_freq) {
@@ -41,6 +42,7 @@ FIXTURE_SETUP(pebs_freq)
 		SKIP(return, "needs a higher kernel.perf_event_max_sample_rate");
 	self->attr = freq_attr(variant->freq);
 	sample_owner(&self->attr);
+	self->disarmed = model_disarmed();
 }
 
 FIXTURE_TEARDOWN(pebs_freq)
@@ -67,6 +69,15 @@ static uint64_t collect(FIXTURE_DATA(pebs_freq) * self)
 
 	event_collect(&self->event, &self->attr, &self->totals);
 	return self->totals.samples - before;
+}
+
+/*
+ * The periods that are in no sample: the current one, and each that had ended
+ * but made no record yet when the event was stopped, as by the tick.
+ */
+static uint64_t unsampled(FIXTURE_DATA(pebs_freq) * self)
+{
+	return 1 + model_disarmed() - self->disarmed;
 }
 
 /* The period that a disabled event was in is in no sample yet. Let it end. */
@@ -102,8 +113,9 @@ static void finish(struct __test_metadata *_metadata, FIXTURE_DATA(pebs_freq) * 
 		EXPECT_EQ(t->samples, records);
 	}
 
+	restarts += unsampled(self);
 	EXPECT_LE(distance(count, t->periods),
-		  (1 + restarts) * longest_period(self) + (on_model() ? 0 : count / 100));
+		  restarts * longest_period(self) + (on_model() ? 0 : count / 100));
 }
 
 /* The tick has to reach a group's other members too. */
@@ -135,7 +147,7 @@ TEST_F(pebs_freq, sibling_few_interrupts)
 	EXPECT_LT(10 * (pmis() - before) / slowdown(), collect(self));
 	count = event_count(&self->event);
 	EXPECT_LE(distance(count, self->totals.periods),
-		  on_model() ? longest_period(self) : count / 100);
+		  on_model() ? unsampled(self) * longest_period(self) : count / 100);
 }
 
 TEST_F(pebs_freq, few_interrupts)
@@ -284,7 +296,8 @@ TEST_F(pebs_freq, in_ring_by_next_tick)
 		branches(gettid(), done);
 		work_for(tick.tv_nsec + MS / 4);
 		collect(self);
-		EXPECT_GE(self->totals.periods + self->totals.max_period, base + done);
+		EXPECT_GE(self->totals.periods + unsampled(self) * self->totals.max_period,
+			  base + done);
 	}
 }
 
@@ -314,7 +327,8 @@ TEST_F(pebs_freq, in_ring_before_pause)
 
 	collect(self);
 	EXPECT_LE(distance(self->totals.periods, event_count(&self->event)),
-		  2 * self->totals.max_period + (on_model() ? 0 : self->totals.periods / 100));
+		  (1 + unsampled(self)) * self->totals.max_period +
+		  (on_model() ? 0 : self->totals.periods / 100));
 }
 
 /* A reader that answers its wakeups loses nothing, and the limit on rates stays. */

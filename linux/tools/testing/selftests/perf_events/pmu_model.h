@@ -22,6 +22,7 @@
 #define MODEL_RECORD_PLACE	0x40007f07
 #define MODEL_RECORD_OWNERS	0x40007f08
 #define MODEL_SELECTOR		0x40007f09
+#define MODEL_DISARMED		0x40007f0a
 #define MODEL_COUNTERS		36
 
 /* The running totals of the current CPU. */
@@ -100,6 +101,16 @@ static inline void model_pebs_since(const struct model_truth *start, uint64_t *c
 		*count += now.counter[i].events - start->counter[i].events -
 			  (now.counter[i].wiped - start->counter[i].wiped);
 	}
+}
+
+/* How often a counter was written between its wrap and its record. */
+static inline uint64_t model_disarmed(void)
+{
+	uint64_t writes = 0, unused;
+
+	if (on_model())
+		model_pair(MODEL_DISARMED, 0, &writes, &unused);
+	return writes;
 }
 
 /* The number of the next PEBS record. The model keeps the last 65,536. */

@@ -86,6 +86,7 @@ typedef struct IntelPMUTruth {
     } slot[TRUTH_SLOTS];
     uint64_t pmis;
     uint64_t msr_writes;
+    uint64_t disarmed;          /* writes to an armed counter */
     uint64_t insns[2];          /* kernel, user */
     uint64_t records;
     struct {

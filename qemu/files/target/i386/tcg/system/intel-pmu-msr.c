@@ -202,6 +202,7 @@ bool intel_pmu_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val,
 {
     Register reg = find_register(env, msr);
     IntelPMUState *pmu = &env->intel_pmu;
+    IntelPMUCounter *counter;
 
     if (reg.kind == REG_NOT_OURS) {
         return false;
@@ -217,7 +218,9 @@ bool intel_pmu_wrmsr(CPUX86State *env, uint32_t msr, uint64_t val,
         val = (int32_t)val & PMU_COUNTER_MASK;
         /* fall through */
     case REG_COUNTER:
-        container_of(reg.field, IntelPMUCounter, value)->armed = false;
+        counter = container_of(reg.field, IntelPMUCounter, value);
+        pmu_config(env)->truth->disarmed += counter->armed;
+        counter->armed = false;
         /* fall through */
     case REG_PLAIN:
         *reg.field = val;

@@ -26,6 +26,7 @@ enum {
     TRUTH_RECORD_OWNERS,    /* the slots of the counters that fired, RSI */
     /* The subleaf is a selector. */
     TRUTH_SELECTOR,         /* its slot, its events less the wiped ones */
+    TRUTH_DISARMED,         /* writes to an armed counter, 0; no subleaf */
 };
 
 unsigned intel_pmu_truth_slot(IntelPMUTruth *truth, uint32_t selector)
@@ -90,6 +91,9 @@ static void read_truth(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
         *first = intel_pmu_truth_slot(truth, subleaf);
         *second = truth->slot[*first].count;
         break;
+    case TRUTH_DISARMED:
+        *first = truth->disarmed;
+        break;
     default:
         g_assert_not_reached();
     }
@@ -103,12 +107,12 @@ void intel_pmu_truth_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
 
     switch (leaf) {
     case TRUTH_SIGNATURE:
-        *eax = TRUTH_SELECTOR;
+        *eax = TRUTH_DISARMED;
         *ebx = ldl_le_p("TCG ");
         *ecx = ldl_le_p("PMU ");
         *edx = ldl_le_p("true");
         break;
-    case TRUTH_INTERRUPTS ... TRUTH_SELECTOR:
+    case TRUTH_INTERRUPTS ... TRUTH_DISARMED:
         read_truth(env, leaf, subleaf, &first, &second);
         *eax = first;
         *ebx = first >> 32;
