@@ -172,8 +172,7 @@ def run_bench() -> None:
             measure = arm_tests.prepare_costs(cpu)
         print(arm_tests.cost_table(cpu, measure()), end="\n\n", flush=True)
     with exclusive():
-        ordering = bench.prepare_ordering("stock+stock", "patched+stock",
-                                          "patched+patched")
+        ordering = bench.prepare_ordering()
         speed = bench.prepare_speed()
         rates = plot.prepare()
     print(bench.ordering_table(ordering()), end="\n\n", flush=True)

@@ -24,15 +24,15 @@ class Row:
 
 
 def at_most(name: str, label: str, ratio: float) -> Row:
-    return Row(name, label, f"{ratio:g} or less",
+    return Row(name, label, f"{ratio:.4g} or less",
                lambda stock, patched: patched <= stock * ratio)
 
 
 def per_sample(name: str, rate: int, ratio: float) -> list[Row]:
     at = f"{rate // 1000} kHz"
     return [
-        Row(f"{name}.pmis", f"{at}: PMIs per sample", "0.1 or less",
-            lambda stock, patched: patched <= 0.1),
+        Row(f"{name}.pmis", f"{at}: PMIs per sample", "0.02 or less",
+            lambda stock, patched: patched <= 0.02),
         at_most(f"{name}.insns", f"{at}: kernel instructions per sample",
                 ratio),
         Row(f"{name}.msr_writes", f"{at}: MSR writes per sample"),
@@ -51,7 +51,8 @@ def per_switch(name: str, kind: str) -> list[Row]:
 
 
 ROWS = [
-    *per_sample("4khz", 4000, 0.5),
+    at_most("99hz.insns", "99 Hz: kernel instructions per sample", 1),
+    *per_sample("4khz", 4000, 1 / 3),
     *per_sample("20khz", 20000, 0.25),
     at_most("fixed.insns", "fixed period: instructions per sample", 1.03),
     at_most("wakeup.pmis", "wakeup_events=64: PMIs per sample", 0.02),
@@ -115,23 +116,23 @@ def table(cpu: str, figures: Figures) -> str:
     return "\n".join(lines)
 
 
-def prepare_ordering(*pairs: str) -> Callable[[], Figures]:
-    """guest/fork-load.sh on four CPUs, for each "kernel+perf"."""
-    machine = guest.Machine(smp="4")
-    guests = {pair: guest.prepare(machine, pair.split("+")[0], {
-        "/opt/bin/perf": builds.perf(pair.split("+")[1]),
-        "/opt/bin/fork-load": RIG / "guest/fork-load.sh"}) for pair in pairs}
-    return lambda: {pair: parse(text) for pair, text in guest.outputs(
+def prepare_ordering() -> Callable[[], Figures]:
+    """guest/fork-load.sh on four CPUs, with the stock perf."""
+    guests = {side: guest.prepare(guest.Machine(smp="4"), side, {
+        "/opt/bin/perf": builds.perf("stock"),
+        "/opt/bin/fork-load": RIG / "guest/fork-load.sh"})
+        for side in builds.SIDES}
+    return lambda: {side: parse(text) for side, text in guest.outputs(
         guests, "fork-load", "fork-load").items()}
 
 
 def ordering_table(figures: Figures) -> str:
     names = ("samples", "pmis", "unordered", "unresolved")
     return "\n".join([
-        f"{'perf record -a under forks: kernel+perf':41}"
+        f"{'perf record -a under forks':41}"
         + "".join(f"{name:>11}" for name in names),
-        *(f"{pair:41}" + "".join(f"{row[name]:11,.0f}" for name in names)
-          for pair, row in figures.items())])
+        *(f"{side:41}" + "".join(f"{row[name]:11,.0f}" for name in names)
+          for side, row in figures.items())])
 
 
 def prepare_speed() -> Callable[[], str]:

@@ -250,12 +250,15 @@ def run(guest: Guest, command: str | None, name: str, timeout: float | None,
                   console.read_text(errors="replace"))
 
 
-def outputs(guests: Mapping[str, Guest], command: str,
-            name: str) -> dict[str, str]:
-    """Run a command that must succeed in all the guests at once."""
+def outputs(guests: Mapping[str, Guest], command: str, name: str,
+            may_warn: str = "") -> dict[str, str]:
+    """Run a command that must succeed in all the guests at once.
+
+    The kernel's log must be clean, except in the guest named by `may_warn`.
+    """
     def one(side: str) -> str:
         result = run(guests[side], command, f"{name}-{side}", TIMEOUT)
-        if result.status or result.trouble():
+        if result.status or (result.trouble() and side != may_warn):
             raise RigError(f"{name} failed on {side}, with status "
                            f"{result.status}:\n{result.stdout}{result.stderr}"
                            f"{result.trouble()}")

@@ -2,8 +2,9 @@
 """The stored form of a series, and its conversion to and from commits.
 
 A patch file holds From:, Date: and Subject: lines, the message, a line of
-three dashes, one "Adds:" line for each new file, and the diff of the files
-that the base has. The new files themselves are stored as plain source.
+three dashes, one "Adds:" line for each new file, and the diff of the other
+files. The new files themselves are stored as plain source, as the whole series
+leaves them. Undoing the later patches gives a file as it was added.
 """
 
 import os
@@ -104,6 +105,35 @@ def added_files(patch: re.Match[str]) -> list[str]:
     return re.findall(r"Adds: (.*)", patch["adds"])
 
 
+def first_versions(project: Project, stored: Stored, index: str) -> list[str]:
+    """Each new file as its patch adds it, in the form of git ls-files -s."""
+    def git(*args: str, stdin: str = "") -> str:
+        return output(["git", *args], project.tree, {"GIT_INDEX_FILE": index},
+                      stdin).strip()
+
+    series = parse(project, stored)
+    names = [name for patch in series.values() for name in added_files(patch)]
+    for name in names:
+        file = stored[project.files / name]
+        git("update-index", "--add", "--cacheinfo",
+            "100755" if file.executable else "100644",
+            git("hash-object", "-w", "--stdin", stdin=file.text), name)
+    for path, patch in reversed(series.items()):
+        edited = [f"--include={name}" for name in names
+                  if f" b/{name}\n" in patch["diff"]]
+        if not edited:
+            continue
+        undone = attempt(["git", "apply", "--cached", "--reverse", *edited],
+                         project.tree, {"GIT_INDEX_FILE": index},
+                         patch["diff"])
+        if undone.returncode:
+            raise RigError(
+                f"{path} does not match the files in {project.files}:\n"
+                f"{undone.stderr}Restore them, and make a change near that "
+                f"patch's lines in {project.tree}.")
+    return git("ls-files", "-s", "-z").split("\0")
+
+
 def to_commits(project: Project, stored: Stored, base: str) -> str:
     """Commit the series on `base`, touching no branch and no work tree."""
     with tempfile.TemporaryDirectory(dir=project.tree / ".git") as scratch:
@@ -112,6 +142,8 @@ def to_commits(project: Project, stored: Stored, base: str) -> str:
         def git(*args: str, stdin: str = "") -> str:
             return output(["git", *args], project.tree, env, stdin).strip()
 
+        first = {entry.partition("\t")[2]: entry for entry
+                 in first_versions(project, stored, f"{scratch}/first")}
         git("read-tree", base)
         head = base
         for path, patch in parse(project, stored).items():
@@ -126,10 +158,8 @@ def to_commits(project: Project, stored: Stored, base: str) -> str:
                 if git("ls-files", "--", name):
                     raise DoesNotApply(f"{path} adds {name}, which the base "
                                        "already has.\n")
-                file = stored[project.files / name]
-                git("update-index", "--add", "--cacheinfo",
-                    "100755" if file.executable else "100644",
-                    git("hash-object", "-w", "--stdin", stdin=file.text), name)
+                git("update-index", "-z", "--index-info",
+                    stdin=f"{first[name]}\0")
             env.update(GIT_AUTHOR_NAME=patch["name"],
                        GIT_AUTHOR_EMAIL=patch["email"],
                        GIT_AUTHOR_DATE=patch["date"])
@@ -172,7 +202,7 @@ def from_commits(project: Project, old: Stored, head: str) -> Stored:
     old_names = {found["subject"]: path.name for path, file in old.items()
                  if (found := PATCH.fullmatch(file.text))}
     stored: dict[Path, File] = {}
-    owners: dict[str, str] = {}
+    added: set[str] = set()
     names: list[str] = []
     for commit in git("rev-list", "--reverse", head).split()[1:]:
         author, date, subject, slug, body = git(
@@ -189,19 +219,16 @@ def from_commits(project: Project, old: Stored, head: str) -> Stored:
                       commit).split("\0")
         for change, path in zip(changes[::2], changes[1::2]):
             _, mode, _, blob, status = change.split()
-            if path in owners:
-                raise RigError(
-                    f'"{subject}" changes {path}, which "{owners[path]}" '
-                    "adds. A new file belongs to one patch: fold the change "
-                    "into that commit with 'git rebase -i base', or put it "
-                    "in another file.")
-            if status != "A":
+            if status != "A" and path not in added:
                 continue
             if mode not in ("100644", "100755"):
-                raise RigError(f'"{subject}" adds {path}, which is not a '
-                               "plain file. Commit a plain file there.")
-            owners[path] = subject
-            adds += f"Adds: {path}\n"
+                raise RigError(
+                    f'"{subject}" leaves no plain file at {path}, which the '
+                    "series adds. Commit a plain file there, or fold its "
+                    "removal into the commit that adds it.")
+            if status == "A":
+                added.add(path)
+                adds += f"Adds: {path}\n"
             stored[project.files / path] = File(git("cat-file", "blob", blob),
                                                 mode == "100755")
 

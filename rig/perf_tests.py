@@ -13,8 +13,7 @@ from .jobs import Job, Outcome, Run, expect
 from .paths import BUILD, CACHE, ROOT
 from .proc import attempt
 
-KUNIT_SUITES = ("perf_batch", "pebs_demux", "pebs_threshold",
-                "intel_constraints")
+KUNIT_SUITES = ("perf_batch", "pebs_demux", "intel_constraints")
 BOOT = """
 set -e
 cat /sys/devices/system/cpu/cpu2/topology/thread_siblings_list
@@ -69,7 +68,7 @@ echo $(($(pmis) - before)) $(perf script -F addr | wc -l) \\
     $(perf script -F addr | sort -u | wc -l)
 """
 VERBOSE = """
-for options in '' -g '-k mono' '-c 100000 --phys-data'; do
+for options in '' -g '-k mono' --phys-data; do
     perf record -v -e cycles:pp $options true 2>&1 | grep ': samples are'
 done
 echo end
@@ -230,7 +229,8 @@ def repeatable(only: str) -> Run:
 
 
 def fork_load(only: str) -> Run:
-    measure = bench.prepare_ordering("stock+stock", "patched+patched")
+    """With an unpatched perf, which knows nothing of batches."""
+    measure = bench.prepare_ordering()
 
     def run() -> Iterator[Outcome]:
         stock, patched = measure().values()

@@ -35,6 +35,9 @@ MACHINES: dict[str, tuple[str, ...]] = {
     "rough": ("skylake", "2,threads=2", "pmi-skid=200,pebs-delay=20"),
     "no-tsc": ("skylake", "1", "", "tsc=unstable"),
     "smp": ("icelake", "2"),
+    **{f"overrun-{cpu}{name}": (cpu, "1", f"pmi-skid=2000{option}")
+       for cpu in ("haswell", "skylake", "icelake", "clearwaterforest")
+       for name, option in (("", ""), ("+stall", ",pebs-full-disarms=on"))},
     "ht": ("haswell", "2,threads=2"),
     **ARM_MACHINES,
     "rt": ("icelake", "2"),
@@ -52,7 +55,9 @@ SLOWDOWN = ("echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent; "
             "PEBS_SLOWDOWN=20")
 MODEL_OPTIONS = ["", "pmi-skid=7", "pebs-delay=30", "pebs-zero-status=3",
                  "pebs-reload-bystanders=on", "pebs-ack-disarms=on",
-                 "pmu-meter=on"]
+                 "pebs-full-disarms=on", "pmu-meter=on"]
+# The general counters with PDist, as a mask
+PDIST = {"sapphirerapids": 1, "clearwaterforest": 3}
 
 
 @dataclass(frozen=True)
@@ -155,7 +160,8 @@ def model_test(cpu: str, only: str) -> Run:
         for option in MODEL_OPTIONS:
             text = guest.run_bare(
                 guest.Machine(cpu, model=option), image,
-                f"format={guest.CPUS[cpu][1]} {option.replace('=on', '=1')}")
+                f"format={guest.CPUS[cpu][1]} pdist={PDIST.get(cpu, 0)} "
+                + option.replace("=on", "=1"))
             for case in parse_tap(text):
                 yield expect(f"{case.name}+{option}".rstrip("+"),
                              case.result == "pass", case.detail)

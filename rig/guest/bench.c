@@ -261,6 +261,7 @@ static void targets(void)
 	tick_cost("tick_none");
 	ping_pong("switch_none", (struct perf_event_attr){}, false);
 	ping_pong("switch_count", count, false);
+	sample_cost("99hz", cycles_attr(99), 2 * RUN);
 	sample_cost("4khz", cycles_attr(4000), RUN);
 	sample_cost("20khz", cycles_attr(20000), 1000 * MS);
 	sample_cost("fixed", fixed_attr(20000), RUN);

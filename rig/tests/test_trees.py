@@ -130,9 +130,27 @@ class TreeTest(unittest.TestCase):
         self.git("checkout", "series")
         self.assertTrue(trees.has_own_work(self.project))
 
-    def test_new_file_has_one_patch(self):
+    def test_later_patch_edits_new_file(self):
+        self.commit("Third", {"dir/new.c": "new\n" + LINES})
+        self.commit("Fourth", {"dir/new.c": "newer\n" + LINES})
+        trees.refresh(self.project)
+        self.assertEqual((self.top / "files/dir/new.c").read_text(),
+                         "newer\n" + LINES)
+        log = self.git("log", "-p", "--format=%B")
+        subprocess.run(["rm", "-rf", self.tree], check=True)
+        trees.update_tree(self.project, str(self.base))
+        self.assertEqual(self.git("log", "-p", "--format=%B"), log)
+
+    def test_edit_that_a_later_patch_contradicts(self):
         self.commit("Third", {"dir/new.c": "again\n"})
-        self.refused('"First: change" adds', trees.refresh)
+        trees.refresh(self.project)
+        (self.top / "files/dir/new.c").write_text("edited\n")
+        self.refused("third.patch does not match", trees.update_tree, "")
+
+    def test_new_file_is_removed(self):
+        (self.tree / "dir/new.c").unlink()
+        self.commit("Third", {})
+        self.refused("no plain file at dir/new.c", trees.refresh)
 
     def test_stray_file(self):
         (self.top / "files/stray.c").write_text("")

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The arithmetic of a counter of any width. @mask has a one for each bit.
+ * Period and delta arithmetic for a counter of any width. @mask has a one for
+ * each bit that the counter implements.
  *
- * A counter's position is its value, extended to 64 bits. It is programmed to a
- * negative position, and passes zero when it wraps and raises its flag.
+ * The "position" of a counter is its value extended to 64 bits, as kept in
+ * hw_perf_event::prev_count. A counter is programmed to a negative position,
+ * and reaches position zero when it wraps and sets its overflow flag.
  */
 #ifndef __ARM_PMU_PERIOD_H__
 #define __ARM_PMU_PERIOD_H__
@@ -13,8 +15,9 @@
 #include <linux/types.h>
 
 /*
- * KVM asks for what is left of a guest's counter, which can be 2^63 or more, or
- * zero for the whole range. Return a period that is positive as an s64.
+ * KVM uses the distance to the overflow of a guest's counter as the period.
+ * That can be 2^63 or more, or zero to mean the whole range. Return a period
+ * that is positive as an s64.
  */
 static inline s64 armpmu_period(u64 period, u64 mask)
 {
@@ -22,8 +25,9 @@ static inline s64 armpmu_period(u64 period, u64 mask)
 }
 
 /*
- * How far before its wrap to start a counter that has @left events to go. Half
- * of the range is kept for the interrupt's latency.
+ * Return how many events before its wrap to start a counter whose period has
+ * @left events to go. This is at most half the counter's range, which leaves
+ * the other half for interrupt latency.
  */
 static inline s64 armpmu_lead(s64 left, u64 mask)
 {
@@ -31,11 +35,14 @@ static inline s64 armpmu_lead(s64 left, u64 mask)
 }
 
 /*
- * The events since position @prev, for a counter that now reads @raw.
+ * Return the number of events since position @prev, for a counter that now
+ * reads @raw.
  *
- * @flagged says that it has wrapped since it was programmed, not that the wrap
- * is still to be counted: a read may have come first. The flag adds something
- * only where the counter seems not to have reached its wrap.
+ * @flagged means that the overflow flag is set, so the counter has wrapped
+ * since it was programmed. An earlier read may have accounted for that wrap
+ * already. So add the counter's range only if the new position would otherwise
+ * still be negative, which means that the counter has gone past its starting
+ * value.
  */
 static inline u64 armpmu_delta(s64 prev, u64 raw, u64 mask, bool flagged)
 {
@@ -48,8 +55,9 @@ static inline u64 armpmu_delta(s64 prev, u64 raw, u64 mask, bool flagged)
 }
 
 /*
- * The period is over, and *@left is zero or less. Move on to the one that is
- * under way, and return the number of whole periods in between.
+ * The period has ended, so *@left is zero or negative. Set it to what remains
+ * of the period that is now in progress, and return the number of further whole
+ * periods that have elapsed.
  */
 static inline u64 armpmu_skip_periods(s64 *left, u64 period)
 {

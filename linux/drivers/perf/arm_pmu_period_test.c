@@ -18,7 +18,11 @@ static void width_desc(const int *width, char *desc)
 
 KUNIT_ARRAY_PARAM(width, widths, width_desc);
 
-/* The hardware, the events that it has seen, and the driver's view of both. */
+/*
+ * A simulated counter. @mask, @raw and @flag are the hardware state, and
+ * @events is the true number of events. @position and @count are what the
+ * driver would keep in hw.prev_count and event->count.
+ */
 struct counter {
 	u64	mask;
 	u64	raw;
@@ -33,7 +37,7 @@ static u64 mask_of(struct kunit *test)
 	return GENMASK_ULL(*(const int *)test->param_value - 1, 0);
 }
 
-/* Returns the events up to the wrap. */
+/* Program the counter, and return the number of events until it wraps. */
 static u64 program(struct counter *c, s64 left)
 {
 	s64 lead = armpmu_lead(left, c->mask);
@@ -103,7 +107,10 @@ static void test_late(struct kunit *test)
 	}
 }
 
-/* One flag stands for any number of wraps, so just the further one is lost. */
+/*
+ * The overflow flag cannot tell one wrap from two, so an interrupt that is
+ * later than the whole range loses exactly the second wrap.
+ */
 static void test_later_than_the_range(struct kunit *test)
 {
 	struct counter c = { .mask = mask_of(test) };
@@ -149,7 +156,10 @@ static void test_random(struct kunit *test)
 
 		prandom_bytes_state(&rnd, dice, sizeof(dice));
 		run(&c, dice[0] & (c.mask >> 1));
-		/* A position lasts for 2^63 events, which take years. */
+		/*
+		 * The position is an s64, so reprogram the counter before it
+		 * overflows. On real hardware, 2^63 events take years.
+		 */
 		if (c.flag && (!(dice[1] & 7) || c.position > S64_MAX / 4)) {
 			update(&c, true);
 			program(&c, dice[1] & c.mask);

@@ -2,12 +2,14 @@
 /*
  * A timer that stands in for the overflow interrupt of an ARM PMU.
  *
- * It runs on a CPU until the handler has dealt with an overflow there. Until
- * then each event starts one count before its wrap, so a working interrupt
- * shows at once.
+ * The timer updates the counts and takes the samples on a CPU until the
+ * interrupt handler has handled an overflow there. Until then, armpmu_start()
+ * programs each event to overflow after one count, so that a working interrupt
+ * is detected at once.
  *
- * The timer leaves the counters and their flags as they are. An interrupt that
- * was only late therefore still comes, and finds its wrap counted.
+ * The timer does not acknowledge overflows, and reprograms only counters that
+ * user space reads directly. An interrupt that was only late therefore still
+ * arrives, and its handler finds the wrap already accounted for.
  */
 #define pr_fmt(fmt) "hw perfevents: " fmt
 
@@ -23,23 +25,30 @@
 #include "arm_pmu_poll.h"
 
 /*
- * Eight events a cycle at 5 GHz. Half the range of 32 bits then lasts 2^31 / 40
- * ns, or 53 ms, and the other half is left for the timer's latency.
+ * Assume at most eight events a cycle at 5 GHz. Half the range of a 32-bit
+ * counter then lasts 2^31 / 40 ns, or 53 ms, and the other half is left for the
+ * timer's latency.
  */
 #define MAX_EVENTS_PER_NS	40
 
 #define MIN_INTERVAL_NS		(100 * NSEC_PER_USEC)
 #define MAX_INTERVAL_NS		(100 * NSEC_PER_MSEC)
-/* Several of the longest interval, so that no single poll decides. */
+/*
+ * Warn after overflows have raised no interrupt for this long. This spans
+ * several of the longest intervals, so that a single poll cannot trigger it.
+ */
 #define DEAD_AFTER_NS		(250 * NSEC_PER_MSEC)
 
-/* For how long the count of @event is safe. */
+/* Return the longest interval between polls that cannot miss a wrap. */
 static u64 armpmu_poll_count_ns(struct perf_event *event)
 {
 	return div_u64(arm_pmu_event_max_period(event) >> 1, MAX_EVENTS_PER_NS);
 }
 
-/* The least time until a sample is due, if the last one was @ago ns ago. */
+/*
+ * Return the shortest time in which the next sample of @event can become due.
+ * For a frequency event, @ago is the time in ns since its last sample.
+ */
 static u64 armpmu_poll_sample_ns(struct perf_event *event, u64 ago)
 {
 	s64 left = local64_read(&event->hw.period_left);
@@ -50,15 +59,22 @@ static u64 armpmu_poll_sample_ns(struct perf_event *event, u64 ago)
 	return left > 0 ? div_u64(left, MAX_EVENTS_PER_NS) : 0;
 }
 
-/* The core notes the time of a frequency event's samples. */
+/*
+ * Like armpmu_poll_sample_ns(), counted from now. The perf core keeps the time
+ * of a frequency event's last sample in hw.freq_time_stamp.
+ */
 static u64 armpmu_poll_due_ns(struct perf_event *event)
 {
 	return armpmu_poll_sample_ns(event, local_clock() - event->hw.freq_time_stamp);
 }
 
 /*
- * An overdue sample waits for an event, or for a mode that counts. On an idle
- * CPU neither may come, so back off, as far as the event's frequency.
+ * Return the time until the next poll for a sampling event.
+ *
+ * An overdue sample can be taken only once the counter has advanced, and the
+ * timer has interrupted a mode that the event counts in. On an idle CPU neither
+ * may happen. So for a frequency event, wait for as long as the sample is
+ * already overdue, but for no more than 1 / sample_freq.
  */
 static u64 armpmu_poll_next_ns(struct perf_event *event)
 {
@@ -94,15 +110,21 @@ static void armpmu_poll_sample(struct perf_event *event, struct pt_regs *regs)
 	s64 left = local64_read(&hwc->period_left);
 	u64 start;
 
-	/* The events go to the next sample that is taken in a mode they count. */
+	/*
+	 * Do not take a sample in a mode that the event excludes. The events
+	 * counted so far are added to the period of the next sample.
+	 */
 	if (is_default_overflow_handler(event) && !armpmu_poll_counts_in(&event->attr, regs))
 		return;
 
-	/* This poll may be for another event. */
+	/* The timer is shared, and may have expired for another event. */
 	if (armpmu_poll_due_ns(event) > MIN_INTERVAL_NS / 2)
 		return;
 
-	/* The timer keeps the frequency, so the period ends here. */
+	/*
+	 * For a frequency event, the timer decides when a sample is due. End
+	 * the period early, provided that something has been counted in it.
+	 */
 	if (left > 0) {
 		if (!event->attr.freq || left >= hwc->last_period)
 			return;
@@ -116,7 +138,10 @@ static void armpmu_poll_sample(struct perf_event *event, struct pt_regs *regs)
 	perf_sample_event_took(sched_clock() - start);
 }
 
-/* Returns true if the counter has wrapped, and no interrupt has followed. */
+/*
+ * Update the count of @event, and take a sample if one is due. Return true if
+ * the counter has wrapped and no interrupt has followed.
+ */
 static bool armpmu_poll_event(struct perf_event *event, struct pt_regs *regs)
 {
 	struct hw_perf_event *hwc = &event->hw;
@@ -130,7 +155,10 @@ static bool armpmu_poll_event(struct perf_event *event, struct pt_regs *regs)
 	if (position < 0)
 		return false;
 
-	/* User space takes the counter for signed, so it must stay near zero. */
+	/*
+	 * User space sign-extends a counter that it reads directly, so
+	 * reprogram the counter before it gets near half its range.
+	 */
 	if ((hwc->flags & PERF_EVENT_FLAG_USER_READ_CNT) &&
 	    position > arm_pmu_event_max_period(event) >> 2) {
 		event->pmu->stop(event, PERF_EF_UPDATE);
@@ -177,7 +205,10 @@ static enum hrtimer_restart armpmu_poll(struct hrtimer *timer)
 		unanswered |= armpmu_poll_event(event, get_irq_regs());
 		interval = min(interval, armpmu_poll_count_ns(event));
 
-		/* Do not hurry while nothing speaks against the interrupt. */
+		/*
+		 * Poll at the sampling rate only after an overflow has failed
+		 * to raise the interrupt.
+		 */
 		if (is_sampling_event(event) && (unanswered || poll->unanswered))
 			interval = min(interval, armpmu_poll_next_ns(event));
 	}
@@ -201,7 +232,10 @@ void armpmu_poll_add(struct pmu_hw_events *hw_events, struct perf_event *event)
 	ktime_t expires;
 	u64 ns;
 
-	/* The counters of one PMU that are polled for a count have one width. */
+	/*
+	 * All polled counting events of one PMU have the same width, so a timer
+	 * that is already queued expires early enough for this one too.
+	 */
 	if (queued && !is_sampling_event(event))
 		return;
 
@@ -212,16 +246,23 @@ void armpmu_poll_add(struct pmu_hw_events *hw_events, struct perf_event *event)
 	if (is_sampling_event(event) && poll->rest)
 		ns = min(ns, poll->rest);
 
-	/* Never put it off, or frequent context switches would starve it. */
+	/*
+	 * Never postpone a queued timer, or frequent context switches would
+	 * keep it from ever expiring.
+	 */
 	expires = ktime_add_ns(ktime_get(), ns);
 	if (!queued || ktime_before(expires, hrtimer_get_expires(&poll->timer)))
 		hrtimer_start(&poll->timer, expires, HRTIMER_MODE_ABS_PINNED_HARD);
 }
 
 /*
- * The timer ends at the first expiry that finds no event, which costs far less
- * than a cancel and a start at each context switch. A task that never runs for
- * a whole interval gets its samples by going on where it left off.
+ * Do not cancel the timer here. It stops at the first expiry that finds no
+ * event, which costs far less than cancelling and starting it at each context
+ * switch.
+ *
+ * Save the time that remains until the expiry, for armpmu_poll_add() to resume
+ * from. Otherwise a task that never runs for a whole interval would get no
+ * samples.
  */
 void armpmu_poll_del(struct pmu_hw_events *hw_events, struct perf_event *event)
 {
@@ -231,7 +272,10 @@ void armpmu_poll_del(struct pmu_hw_events *hw_events, struct perf_event *event)
 		poll->rest = max_t(s64, hrtimer_expires_remaining(&poll->timer), 1);
 }
 
-/* The interrupt has to show again that it works when the CPU comes back. */
+/*
+ * Stop the timer of a CPU that goes offline, and forget that its interrupt
+ * worked, so that this is tested again when the CPU comes back.
+ */
 void armpmu_poll_offline(struct pmu_hw_events *hw_events)
 {
 	struct arm_pmu_poll *poll = &hw_events->poll;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Between arm_pmu.c and the timer that stands in for its interrupt. */
+/* The interface between arm_pmu.c and the polling timer in arm_pmu_poll.c. */
 #ifndef __ARM_PMU_POLL_H__
 #define __ARM_PMU_POLL_H__
 
@@ -17,7 +17,10 @@ static inline u64 arm_pmu_event_max_period(struct perf_event *event)
 		return GENMASK_ULL(31, 0);
 }
 
-/* Does @event rely on an interrupt that this CPU has yet to see? */
+/*
+ * Return true if @event has to be polled: it needs the overflow interrupt, and
+ * this CPU has not handled one yet. A 64-bit counting event does not need it.
+ */
 static inline bool armpmu_polls(struct pmu_hw_events *hw_events, struct perf_event *event)
 {
 	return unlikely(!READ_ONCE(hw_events->poll.irq_works)) &&

@@ -1,52 +1,58 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Batching the samples of frequency events: the interface for PMU drivers.
+ * Whether, and how far, the samples of an event may wait in its PMU's buffer.
+ * This is the interface for drivers; kernel/events/batch.c has the policy.
  *
- * A driver opts in with PERF_EV_CAP_BATCH. Whenever pmu::start() finds
- * hw.batch.limit set, the event is steady: until pmu::stop() its period stays
- * as it is, and up to that many samples may wait in the PMU. A driver that
- * cannot make use of this just then clears the field. One that does must:
+ * A driver opts in by calling perf_batch_init(). Before a batch, it asks
+ * perf_batch_blocker() and perf_batch_limit() about each event that shares the
+ * buffer, and calls perf_hold_samples().
  *
- *  - output the waiting samples in pmu::stop(), pmu::read(),
- *    pmu::flush_samples() and at a context switch;
- *  - charge samples and context switches to the event;
- *  - call perf_batch_end() when it finds the event expired, at a context
- *    switch or an interrupt;
- *  - never output a sample of a watched event but through its interrupt.
- *
- * The tick leaves an event with a fixed period alone. The driver can make that
- * steady with perf_batch_begin(), and gives it its credit.
+ * There are two kinds of batch. A "large" one has only events whose samples
+ * user space expects to be late, as with large PEBS. Any other has an event that
+ * would otherwise interrupt for each sample, and must change nothing but the
+ * time at which a sample arrives, by a tick at most. For that kind, the driver
+ * also calls perf_batch_account() for each sample, and perf_batch_ended().
  */
 #ifndef _LINUX_PERF_BATCH_H
 #define _LINUX_PERF_BATCH_H
 
-#include <linux/jiffies.h>
-#include <linux/perf_reader.h>
+#include <linux/perf_event.h>
+#include <linux/perf_flush.h>
 
-/* A context switch callback costs about what batching two samples saves. */
-#define PERF_BATCH_SWITCH_COST	2
+/* The values of hw.batch.state. Only perf_batch_next() changes it. */
+enum perf_batch_state {
+	/* Each sample needs its interrupt. */
+	PERF_BATCH_NEVER,
+	/* The event batches at any rate, and so never changes its state. */
+	PERF_BATCH_LARGE,
+	/* It samples too rarely to gain, but can wait with other events. */
+	PERF_BATCH_SPARSE,
+	/* It samples often, and has yet to earn the credit for a batch. */
+	PERF_BATCH_SETTLING,
+	/* Its period is stable, and its batches save more than they cost. */
+	PERF_BATCH_STEADY,
+};
 
-/* Two tasks that take turns on a CPU each see every second tick. */
-#define PERF_BATCH_MAX_JIFFIES	2
-
-static inline void perf_batch_charge(struct perf_event *event, int samples)
+/* Does the event batch at some times, and interrupt for each sample at others? */
+static inline bool perf_batch_is_adaptive(struct perf_event *event)
 {
-	event->hw.batch.credit -= samples;
+	return event->hw.batch.state > PERF_BATCH_LARGE;
 }
 
-/*
- * True if the tick can no longer be left in charge: samples or context
- * switches come too fast, or the event has been missing its ticks.
- */
-static inline bool perf_batch_expired(struct perf_event *event)
-{
-	return event->hw.batch.credit <= 0 ||
-	       (event->attr.freq &&
-		time_after(jiffies, event->hw.batch.jiffies + PERF_BATCH_MAX_JIFFIES));
-}
+void perf_batch_init(struct perf_event *event, bool large);
+const char *perf_event_watcher(struct perf_event *event);
+const char *perf_batch_blocker(struct perf_event *event, bool large);
+unsigned int perf_batch_limit(struct perf_event *event, bool large,
+			      unsigned int sharers, unsigned int extra_size);
+void perf_batch_account(struct perf_event *event, u64 time);
+void perf_batch_ended(struct perf_event *event, unsigned int samples);
+void perf_sample_events_took(u64 len_ns, unsigned int samples);
+void perf_large_batch_took(u64 len_ns);
 
-const char *perf_batch_blocker(struct perf_event *event);
-void perf_batch_begin(struct perf_event *event);
-void perf_batch_end(struct perf_event *event);
+void perf_flush_event(struct perf_event *event);
+void perf_flush_all(void);
+
+void perf_batch_allow_rdpmc(struct perf_event *event);
+void perf_batch_allow_rdpmc_mm(struct mm_struct *mm);
 
 #endif /* _LINUX_PERF_BATCH_H */

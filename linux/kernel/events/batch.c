@@ -1,165 +1,395 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Batching the samples of frequency events.
+ * Whether, and how far, the samples of an event may wait in its PMU's buffer.
+ * That depends on who reads them, on how regularly they come, and on how much
+ * of the CPU they have taken.
  *
- * A frequency event is in one of two states:
- *
- * Settling:	Every sample interrupts and adjusts the period, as does the tick.
- *
- * Steady:	Only the tick adjusts the period. It stops and restarts the event
- *		to do so, which makes the PMU output what it has held back.
- *
- * Only the tick makes an event steady. Anything may make it settle again.
- *
- * hw.batch belongs to the CPU that the event is active on, which changes it
- * with the PMU disabled. While the event is inactive, ctx->lock protects it.
+ * Unless a comment says otherwise, these functions are called on the CPU of
+ * the event with interrupts off, and perhaps in NMI.
  */
 
-#include <linux/kernel_stat.h>
+#include <linux/circ_buf.h>
 #include <linux/minmax.h>
+#include <linux/sched/clock.h>
 
 #include "batch.h"
 #include "internal.h"
 
-/* Keeps hw.batch.credit far from overflow; no PMU holds this many. */
-#define PERF_BATCH_MAX_BUDGET	BIT(20)
+/* The time that this CPU owes for large batches, and the jiffy of that figure. */
+static DEFINE_PER_CPU(u64, perf_batch_debt);
+static DEFINE_PER_CPU(unsigned long, perf_batch_jiffies);
 
-static bool perf_batch_near(u64 a, u64 b, unsigned int shift)
+/*
+ * The debt at which throttling begins, in ticks' shares. perf_sample_event_took()
+ * works on a long average, and so lets a burst of about this length through.
+ */
+#define PERF_BATCH_DEBT_TICKS	32
+
+/* Each tick pays off its share, kernel.perf_cpu_time_max_percent. */
+static u64 perf_batch_debt_at(unsigned long now)
 {
-	return abs_diff(a, b) <= min(a, b) >> shift;
+	u64 paid = (now - __this_cpu_read(perf_batch_jiffies)) * perf_large_batch_share();
+	u64 debt = __this_cpu_read(perf_batch_debt);
+
+	return debt - min(debt, paid);
 }
 
 /*
- * The tick corrects an eighth of the error each time, which is slow. So hand
- * back to the interrupt at a factor of 1.5, and take over only when the rate is
- * known to an eighth. Two ticks that agree show that too: where events come in
- * bursts, the period that the interrupt arrives at stays off the mark.
+ * An interrupt has taken @len_ns to output a large batch. The limit on the
+ * number of interrupts does not bound that time, so keep an account of it.
  */
-static bool perf_batch_on_target(const struct perf_batch_input *in)
+void perf_large_batch_took(u64 len_ns)
 {
-	/* Too rare to be steered. It must not keep the others from batching. */
-	if (in->target <= 1)
-		return true;
+	u64 most = (PERF_BATCH_DEBT_TICKS + 1) * perf_large_batch_share();
+	unsigned long now = jiffies;
 
-	if (in->steady)
-		return perf_batch_near(in->target, in->period, 1);
-
-	return perf_batch_near(in->target, in->period, 3) ||
-	       perf_batch_near(in->target, in->last_target, 3);
+	/* The cap keeps a later event from paying for more than one batch. */
+	__this_cpu_write(perf_batch_debt, min(perf_batch_debt_at(now), most) + len_ns);
+	__this_cpu_write(perf_batch_jiffies, now);
 }
 
-/* How many samples may wait, or 0 if the event has to settle. */
-unsigned int perf_batch_limit(const struct perf_batch_input *in)
+bool perf_large_batches_overspent(void)
 {
-	if (!perf_batch_on_target(in))
-		return 0;
+	u64 share = perf_large_batch_share();
 
-	/* Half of the budget goes on the samples that are due. */
-	if (in->switches > in->budget / 2 / PERF_BATCH_SWITCH_COST)
-		return 0;
-
-	return in->budget;
+	return share && perf_batch_debt_at(jiffies) > PERF_BATCH_DEBT_TICKS * share;
 }
 
-/* Does the event's count go into the samples of its group? */
-static bool perf_batch_is_read(struct perf_event *event)
+/*
+ * The state of an adaptive event, once @input has happened to it. @samples is
+ * the size of the batch for PERF_BATCH_ENDED.
+ *
+ *              short gap               PERF_BATCH_ENTRY_CREDIT
+ *            ------------>            ------------------------->
+ *    SPARSE                 SETTLING                              STEADY
+ *            <------------            <-------------------------
+ *               long gap                 no credit, or a drift
+ */
+struct perf_batch perf_batch_next(struct perf_batch batch, enum perf_batch_input input,
+				  unsigned int samples)
 {
-	struct perf_event *sibling, *leader = event->group_leader;
+	int state = batch.state, credit = batch.credit;
 
-	if (leader->attr.sample_type & PERF_SAMPLE_READ)
-		return true;
+	if (state == PERF_BATCH_NEVER || state == PERF_BATCH_LARGE)
+		return batch;
 
-	for_each_sibling_event(sibling, leader) {
-		if (sibling->attr.sample_type & PERF_SAMPLE_READ)
-			return true;
+	if (input == PERF_BATCH_DRIFTED) {
+		/* One that has been steady for long comes back soonest. */
+		if (state == PERF_BATCH_STEADY)
+			credit -= PERF_BATCH_MAX_CREDIT;
+		state = PERF_BATCH_SETTLING;
+		credit = min(credit, 0);
+	} else if (state == PERF_BATCH_STEADY) {
+		if (input == PERF_BATCH_ENDED)
+			credit += (int)umin(samples, PERF_BATCH_MAX_CREDIT) - PERF_BATCH_COST;
+		credit = min(credit, PERF_BATCH_MAX_CREDIT);
+		if (credit <= 0) {
+			state = PERF_BATCH_SETTLING;
+			credit = PERF_BATCH_BACKOFF_CREDIT;
+		}
+	} else if (input == PERF_BATCH_ON_TARGET) {
+		credit++;
+		state = credit < PERF_BATCH_ENTRY_CREDIT ? PERF_BATCH_SETTLING : PERF_BATCH_STEADY;
+	} else if (input != PERF_BATCH_ENDED) {
+		state = input == PERF_BATCH_LONG_GAP ? PERF_BATCH_SPARSE : PERF_BATCH_SETTLING;
+		credit = min(credit, 0);
 	}
 
-	return false;
+	return (struct perf_batch) { .state = state, .credit = credit };
 }
 
-/* Name what keeps the event from being steady at any rate, or return NULL. */
-const char *perf_batch_blocker(struct perf_event *event)
+void perf_batch_input(struct perf_event *event, enum perf_batch_input input,
+		      unsigned int samples)
 {
+	event->hw.batch = perf_batch_next(event->hw.batch, input, samples);
+}
+
+/* For pmu::event_init(). With @large, the event is one for large batches. */
+void perf_batch_init(struct perf_event *event, bool large)
+{
+	struct perf_batch *batch = &event->hw.batch;
+
+	event->attach_state |= PERF_ATTACH_SCHED_CB;
+
+	if (large) {
+		batch->state = PERF_BATCH_LARGE;
+	} else if (event->attr.freq) {
+		batch->state = PERF_BATCH_SPARSE;
+	} else {
+		/* A fixed period has nothing to settle. */
+		batch->state = PERF_BATCH_STEADY;
+		batch->credit = PERF_BATCH_ENTRY_CREDIT;
+	}
+}
+
+/* Are they within a factor of 1.5? No counter takes a period of less than 2. */
+static bool perf_batch_near(u64 a, u64 b)
+{
+	return abs_diff(a, b) <= min(a, b) / 2 + 1;
+}
+
+/* A sample has interrupted, @interval nanoseconds after the one before. */
+void perf_batch_interrupted(struct perf_event *event, u64 interval)
+{
+	enum perf_batch_input input = PERF_BATCH_ON_TARGET;
+
+	if (interval > TICK_NSEC / 3)
+		input = PERF_BATCH_LONG_GAP;
+	else if (event->attr.freq &&
+		 !perf_batch_near(interval * event->attr.sample_freq, NSEC_PER_SEC))
+		input = PERF_BATCH_OFF_TARGET;
+
+	perf_batch_input(event, input, 0);
+}
+
+/* A batch that the event had a part in has ended, with @samples of all events. */
+void perf_batch_ended(struct perf_event *event, unsigned int samples)
+{
+	struct hw_perf_event *hwc = &event->hw;
+	bool drifted = event->attr.freq && !perf_batch_near(hwc->sample_period, hwc->last_period);
+
+	perf_batch_input(event, drifted ? PERF_BATCH_DRIFTED : PERF_BATCH_ENDED, samples);
+}
+
+/*
+ * Do what the tick does to the period of a steady frequency event, but without the
+ * stop and restart, which would cost as much as several of its samples. The PMU
+ * is disabled. Returns false if the caller has to do it the usual way.
+ */
+bool perf_batch_adjust_freq(struct perf_event *event)
+{
+	struct hw_perf_event *hwc = &event->hw;
+	s64 delta, period;
+	u64 count;
+
+	if (hwc->state & PERF_HES_STOPPED)
+		return false;
+
+	event->pmu->read(event);
+	count = local64_read(&event->count);
+	delta = count - hwc->freq_count_stamp;
+	if (delta <= 0)
+		return false;
+
+	/* perf_adjust_period() would cut the current period short. */
+	period = perf_next_period(event, TICK_NSEC, delta);
+	if (local64_read(&hwc->period_left) > 8 * period)
+		return false;
+
+	hwc->freq_count_stamp = count;
+	hwc->sample_period = period;
+	return true;
+}
+
+/*
+ * From now on, user space can read the event's counter by itself. The value
+ * would lack the periods of the samples that are waiting, so none may. This is
+ * called in process context.
+ */
+void perf_batch_allow_rdpmc(struct perf_event *event)
+{
+	WRITE_ONCE(event->hw.batch_rdpmc, true);
+	perf_flush_event(event);
+}
+
+/* Name the thing that has to see each sample as it is taken, or return NULL. */
+const char *perf_event_watcher(struct perf_event *event)
+{
+	if (READ_ONCE(event->prog))
+		return "bpf";
+	if (event->attr.sigtrap)
+		return "sigtrap";
+	/* A limit that has just run out applies until the event is disabled. */
+	if (atomic_read(&event->event_limit) || READ_ONCE(event->pending_disable))
+		return "refresh";
+	if (READ_ONCE(*perf_event_fasync(event)))
+		return "async";
+	if (!is_default_overflow_handler(event))
+		return "handler";
+
+	return NULL;
+}
+
+/* An inherited event writes to its parent's buffer. Interrupts must be off. */
+static struct perf_buffer *perf_batch_ring(struct perf_event *event)
+{
+	struct perf_buffer *rb = rcu_dereference_sched((event->parent ?: event)->rb);
+
+	return rb && rb->nr_pages ? rb : NULL;
+}
+
+/* The size of a sample, without the fields whose size varies. */
+static unsigned int perf_fixed_sample_size(struct perf_event *event)
+{
+	unsigned int words = 0;
+
+	if (event->attr.sample_type & PERF_SAMPLE_REGS_INTR)
+		words += 1 + hweight64(event->attr.sample_regs_intr);
+	if (event->attr.sample_type & PERF_SAMPLE_REGS_USER)
+		words += 1 + hweight64(event->attr.sample_regs_user);
+
+	return sizeof(struct perf_event_header) + event->header_size +
+	       event->id_header_size + words * sizeof(u64);
+}
+
+/*
+ * Name what keeps every sample of the event from waiting, or return NULL. The
+ * words appear in fdinfo. This can be called on any CPU.
+ */
+const char *perf_batch_blocker(struct perf_event *event, bool large)
+{
+	struct perf_buffer *rb = perf_batch_ring(event);
 	const char *watcher = perf_event_watcher(event);
-	struct perf_reader reader;
 
 	if (watcher)
 		return watcher;
-	if (perf_batch_is_read(event))
-		return "read";
+	if (!event->attr.watermark && event->attr.wakeup_events == 1)
+		return "wakeup-events";
+	if (rb && rb->watermark <= perf_fixed_sample_size(event))
+		return "ring";
+	if (large)
+		return NULL;
 
-	perf_event_reader(event, &reader);
-
-	/* Such a ring is read for its very latest samples. */
-	if (reader.overwrite)
+	if (!rb)
+		return "ring";
+	/* Such a buffer is read for its very latest samples. */
+	if (rb->overwrite)
 		return "overwrite";
+	if (READ_ONCE((event->parent ?: event)->hw.batch_rdpmc))
+		return "rdpmc";
 
-	return perf_reader_blocker(&reader);
+	return NULL;
 }
 
 /*
- * Choose the state for the next tick. The event is stopped, and @target is the
- * period that would have met its frequency since the last tick.
+ * How many samples may reach @reader at once. The last of a batch interrupts,
+ * so it may be the one that wakes the reader.
  */
-void perf_batch_tick(struct perf_event *event, u64 target)
+unsigned int perf_reader_limit(const struct perf_reader *reader, bool large)
 {
-	unsigned int switches = nr_context_switches_cpu(smp_processor_id());
-	u64 per_tick = div_u64(event->attr.sample_freq, HZ) + 1;
-	struct hw_perf_event *hwc = &event->hw;
-	struct perf_batch_input in = {
-		.steady		= hwc->batch.limit,
-		.period		= hwc->sample_period,
-		.target		= target,
-		.switches	= switches - hwc->batch.switches,
-		.budget		= min_t(u64, 2 * per_tick, PERF_BATCH_MAX_BUDGET),
-	};
+	unsigned long bytes = 0, samples;
 
-	/* After a missed tick, @target is from the events of more than one. */
-	if (time_before_eq(jiffies, hwc->batch.jiffies + 1))
-		in.last_target = hwc->batch.target;
+	/* The sample that goes beyond the watermark is the one that wakes. */
+	if (reader->written <= reader->watermark)
+		bytes = reader->watermark - reader->written + reader->sample_size;
 
-	hwc->batch.limit = perf_batch_blocker(event) ? 0 : perf_batch_limit(&in);
-	hwc->batch.credit = in.budget;
-	hwc->batch.target = target;
-	hwc->batch.jiffies = jiffies;
-	hwc->batch.switches = switches;
+	/* A ring buffer is never quite full. */
+	bytes = min(bytes, reader->capacity - 1);
 
-	if (hwc->batch.limit && !in.steady) {
-		if (target > 1)
-			hwc->sample_period = target;
-		/* The next interrupt to adjust it has none to be timed from. */
-		hwc->freq_time_stamp = 0;
+	/*
+	 * If the reader empties the buffer while samples are waiting, they take
+	 * room from its next round. With no more than half of the free room, a
+	 * round that is as long as the last still fits. The fraction of the
+	 * capacity is for a round that is longer.
+	 */
+	if (!large)
+		bytes = min3(bytes, reader->room / 2, reader->capacity / 16);
+
+	samples = bytes / reader->sample_size;
+	if (reader->wakeup_events) {
+		samples = umin(samples, reader->wakeup_events -
+					min(reader->events, reader->wakeup_events));
 	}
+
+	return umin(samples, UINT_MAX);
 }
 
-/* A late PMI may have throttled the event since it was stopped. */
-static void perf_batch_start(struct perf_event *event, int flags)
+/* See perf_flush_for_poll(). */
+static bool perf_reader_is_awake(struct perf_event *event)
 {
-	if (event->hw.interrupts != MAX_INTERRUPTS)
-		event->pmu->start(event, flags);
+	struct task_struct *reader = READ_ONCE(event->owner);
+
+	/* Either the reader sees rb->held and flushes, or this sees it running. */
+	smp_mb();
+
+	if (!READ_ONCE(event->hw.batch_polled) || !reader)
+		return false;
+
+	/* The lockless test of the queue can err only while the reader runs. */
+	return !waitqueue_active(&event->waitq) ||
+	       !(READ_ONCE(reader->__state) & TASK_INTERRUPTIBLE);
 }
 
-/* Make a running event with a fixed period steady. The PMU must be disabled. */
-void perf_batch_begin(struct perf_event *event)
+/* How many samples the event's own rate and its throttling allow to wait. */
+static unsigned int perf_rate_limit(struct perf_event *event)
 {
-	event->pmu->stop(event, PERF_EF_UPDATE);
-	event->hw.batch.limit = UINT_MAX;
-	perf_batch_start(event, PERF_EF_RELOAD);
+	unsigned int limit = perf_samples_before_throttle(event);
+	struct hw_perf_event *hwc = &event->hw;
+	u64 per_tick;
+	s64 gap;
+
+	if (!event->attr.freq)
+		return limit;
+
+	/* The period is on the move, and has to be adjusted at each sample. */
+	gap = local_clock() - hwc->freq_time_stamp;
+	if (hwc->batch.state == PERF_BATCH_SETTLING && gap < TICK_NSEC)
+		return 0;
+
+	/* The next sample is overdue, as after a sleep, and will shorten the period. */
+	if (hwc->batch.state == PERF_BATCH_STEADY &&
+	    clamp_t(s64, gap, 0, TICK_NSEC) * event->attr.sample_freq > 2ULL * NSEC_PER_SEC)
+		return 0;
+
+	/*
+	 * If samples come much faster than they should, interrupt before the
+	 * tick. An event that is not steady is only along for another's batch.
+	 */
+	per_tick = div_u64(event->attr.sample_freq, HZ);
+	if (hwc->batch.state != PERF_BATCH_STEADY)
+		per_tick = max(per_tick, 16);
+
+	return umin(limit, per_tick + per_tick / 4 + 2);
 }
 
-/*
- * Output the waiting samples of an active event, and go back to an interrupt
- * for each. The PMU must be disabled.
+/**
+ * perf_batch_limit - how many samples may wait, as far as one event goes
+ * @event:	an event that has no blocker
+ * @large:	the batch is a large one
+ * @sharers:	how many events of the batch write to the event's ring buffer
+ * @extra_size:	the most bytes that the fields of variable size add to a sample
+ *
+ * The answer counts from the present state of the ring buffer, so no sample may
+ * be waiting. It assumes that each sample comes with one of every sharer. If it
+ * does not, the batch ends early and the next is shorter.
+ *
+ * Return: the number of samples after which the PMU has to interrupt.
  */
-void perf_batch_end(struct perf_event *event)
+unsigned int perf_batch_limit(struct perf_event *event, bool large,
+			      unsigned int sharers, unsigned int extra_size)
 {
-	bool running = !(event->hw.state & PERF_HES_STOPPED);
+	struct perf_buffer *rb = perf_batch_ring(event);
+	unsigned int limit = UINT_MAX;
+	struct perf_reader reader;
+	unsigned long head, tail;
 
-	if (running)
-		event->pmu->stop(event, 0);
+	if (!rb)
+		return large ? limit : 0;
 
-	event->hw.batch.limit = 0;
+	WRITE_ONCE(rb->held, true);
 
-	if (running)
-		perf_batch_start(event, 0);
+	if (!large) {
+		/* The next sample has to bring a PERF_RECORD_LOST with it. */
+		if (local_read(&rb->lost) || perf_reader_is_awake(event->parent ?: event))
+			return 0;
+		limit = perf_rate_limit(event);
+	}
+
+	/* This mirrors __perf_output_begin(), and the end of perf_output_sample(). */
+	head = local_read(&rb->head);
+	tail = READ_ONCE(rb->user_page->data_tail);
+	if (is_write_backward(event)) {
+		head = -head;
+		tail = -tail;
+	}
+
+	reader.capacity = perf_data_size(rb);
+	reader.watermark = rb->watermark;
+	reader.written = head - local_read(&rb->wakeup);
+	reader.sample_size = perf_fixed_sample_size(event) + extra_size;
+	reader.wakeup_events = event->attr.watermark ? 0 : event->attr.wakeup_events;
+	reader.events = local_read(&rb->events);
+	reader.room = CIRC_SPACE(head, tail, reader.capacity);
+
+	return min(limit, perf_reader_limit(&reader, large) / sharers);
 }

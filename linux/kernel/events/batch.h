@@ -4,17 +4,67 @@
 
 #include <linux/perf_batch.h>
 
-/* All that decides how many samples may wait until the next tick. */
-struct perf_batch_input {
-	bool		steady;		/* the event was steady in this tick */
-	u64		period;		/* its period in this tick */
-	u64		target;		/* the period that would have been right */
-	u64		last_target;	/* the same, a tick earlier */
-	unsigned int	switches;	/* context switches in this tick */
-	unsigned int	budget;		/* samples that are due in two ticks */
+/**
+ * struct perf_reader - a ring buffer, and how near its reader is to a wakeup
+ * @capacity:		the size of the buffer, in bytes
+ * @watermark:		the bytes between two wakeups
+ * @written:		the bytes since the last such wakeup
+ * @sample_size:	the most bytes that one sample takes
+ * @wakeup_events:	the samples between two wakeups, or 0
+ * @events:		the samples since the last such wakeup
+ * @room:		the bytes that are free
+ */
+struct perf_reader {
+	unsigned long	capacity;
+	unsigned long	watermark;
+	unsigned long	written;
+	unsigned int	sample_size;
+	unsigned int	wakeup_events;
+	unsigned int	events;
+	unsigned long	room;
 };
 
-unsigned int perf_batch_limit(const struct perf_batch_input *in);
-void perf_batch_tick(struct perf_event *event, u64 target);
+/* What has happened to an event, for perf_batch_next(). */
+enum perf_batch_input {
+	/* A sample has interrupted, after an interval that was... */
+	PERF_BATCH_LONG_GAP,	/* over a third of a tick */
+	PERF_BATCH_ON_TARGET,	/* shorter, and near what its frequency asks for */
+	PERF_BATCH_OFF_TARGET,	/* shorter, but far from that */
+	/* A batch has ended, or could not begin. */
+	PERF_BATCH_ENDED,
+	/* The period has moved far from the one that the PMU was repeating. */
+	PERF_BATCH_DRIFTED,
+	PERF_BATCH_NR_INPUTS,
+};
+
+/*
+ * A batch earns one credit for each of its samples. Beginning and ending it
+ * costs about what two of them save.
+ */
+#define PERF_BATCH_COST			2
+#define PERF_BATCH_ENTRY_CREDIT		4
+#define PERF_BATCH_MAX_CREDIT		32
+#define PERF_BATCH_BACKOFF_CREDIT	(-60)
+
+/* These depend on their arguments alone, and batch_test.c tries them. */
+unsigned int perf_reader_limit(const struct perf_reader *reader, bool large);
+struct perf_batch perf_batch_next(struct perf_batch batch, enum perf_batch_input input,
+				  unsigned int samples);
+
+/* batch.c */
+bool perf_large_batches_overspent(void);
+void perf_batch_input(struct perf_event *event, enum perf_batch_input input,
+		      unsigned int samples);
+void perf_batch_interrupted(struct perf_event *event, u64 interval);
+bool perf_batch_adjust_freq(struct perf_event *event);
+
+/* flush.c */
+void perf_flush_ring(struct perf_event *event, struct perf_buffer *rb);
+void perf_flush_for_poll(struct perf_event *event, struct perf_buffer *rb);
+
+/* core.c */
+u64 perf_large_batch_share(void);
+s64 perf_next_period(struct perf_event *event, u64 nsec, u64 count);
+unsigned int perf_samples_before_throttle(struct perf_event *event);
 
 #endif /* _KERNEL_EVENTS_BATCH_H */

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Why a group could not be scheduled.
+ * Report in fdinfo why an event group could not be scheduled.
  *
- * Groups fail all the time when events multiplex, so a failure only notes who
- * had the counters. The reason is worked out from that when fdinfo is read.
+ * Groups fail to be scheduled all the time when events are multiplexed, so
+ * perf_group_refused() only records who held the counters, in a struct
+ * perf_refusal. When fdinfo is read, perf_group_show_blocker() derives the
+ * reason (the "blocker") from that record.
+ *
  * See Documentation/admin-guide/perf/event-groups.rst.
  */
 
@@ -13,6 +16,37 @@
 #include <linux/string_choices.h>
 
 #include "blocker.h"
+
+static int alloc_refusal(struct perf_event *event)
+{
+	struct perf_refusal *refusal;
+
+	if (READ_ONCE(event->refusal))
+		return 0;
+
+	refusal = kzalloc_obj(*refusal);
+	if (!refusal)
+		return -ENOMEM;
+
+	/* Two siblings can be opened at once. */
+	if (cmpxchg(&event->refusal, NULL, refusal))
+		kfree(refusal);
+
+	return 0;
+}
+
+/*
+ * A refusal is noted where nothing can be allocated, so do that for a new event.
+ * Only a group with a hardware event is ever refused. That event may also come to
+ * lead a group of its own, when its leader is closed.
+ */
+int perf_group_alloc_refusal(struct perf_event *event)
+{
+	if (is_software_event(event))
+		return 0;
+
+	return alloc_refusal(event) ?: alloc_refusal(event->group_leader);
+}
 
 void perf_refusal_add_holder(struct perf_refusal *refusal, struct perf_event *leader,
 			     struct perf_event *holder, int counter)
@@ -29,24 +63,33 @@ void perf_refusal_add_holder(struct perf_refusal *refusal, struct perf_event *le
 	refusal->held[kind] |= BIT_ULL(counter);
 }
 
-/* Might the group have gone on, had it been the first to try? */
+/*
+ * Return true if the failure may be due to rotation alone: the group was not
+ * tried, or other flexible groups of its context held counters. It might have
+ * been scheduled if it had been first in line.
+ */
 static bool refusal_is_in_doubt(const struct perf_refusal *refusal)
 {
 	return refusal->cause == PERF_REFUSAL_UNTRIED || refusal->held[PERF_HOLDER_PEER];
 }
 
+/*
+ * Record that merge_sched_in() did not schedule the group of @leader. A failure
+ * that may be due to rotation alone does not replace a conclusive one for the
+ * same members, so that multiplexing does not hide the real reason.
+ */
 void perf_group_refused(struct perf_event *leader, enum perf_refusal_cause cause)
 {
 	struct perf_refusal now = { .cause = cause, .generation = leader->group_generation };
-	struct perf_refusal *last = &leader->refusal;
-	bool has_last = last->cause && last->generation == now.generation;
+	struct perf_refusal *last = leader->refusal;
+	bool has_last = last && last->cause && last->generation == now.generation;
 	struct pmu *pmu = leader->pmu_ctx->pmu;
 	struct perf_event *sibling;
 	u64 bit = 1;
 
 	lockdep_assert_held(&leader->ctx->lock);
 
-	if (has_last && cause == PERF_REFUSAL_UNTRIED && !leader->attr.pinned)
+	if (!last || (has_last && cause == PERF_REFUSAL_UNTRIED && !leader->attr.pinned))
 		return;
 
 	for_each_sibling_event(sibling, leader) {
@@ -70,10 +113,14 @@ static struct perf_refusal read_refusal(struct perf_event *event)
 {
 	guard(raw_spinlock_irqsave)(&event->ctx->lock);
 
-	return event->refusal;
+	return event->refusal ? *event->refusal : (struct perf_refusal) {};
 }
 
-/* An inherited group exits. Its fate is the latest news of the group. */
+/*
+ * Called when the inherited event @child exits. Copy its record to the parent,
+ * so that fdinfo still shows the reason afterwards. If the child ran and has no
+ * failure on record, this clears the parent's record.
+ */
 void perf_group_sync_refusal(struct perf_event *child)
 {
 	struct perf_event *parent = child->parent;
@@ -81,16 +128,24 @@ void perf_group_sync_refusal(struct perf_event *child)
 
 	lockdep_assert_held(&parent->child_mutex);
 
-	if (!READ_ONCE(child->refusal.cause) &&
-	    !(READ_ONCE(parent->refusal.cause) && child->total_time_running))
+	if (!child->refusal || !parent->refusal)
+		return;
+
+	if (!READ_ONCE(child->refusal->cause) &&
+	    !(READ_ONCE(parent->refusal->cause) && child->total_time_running))
 		return;
 
 	refusal = read_refusal(child);
 	scoped_guard(raw_spinlock_irqsave, &parent->ctx->lock)
-		parent->refusal = refusal;
+		*parent->refusal = refusal;
 }
 
-/* The members that needed a counter, and how they fare in some part of the PMU */
+/*
+ * The state of a trial, in which pmu::events_fit() is asked how much of a group
+ * fits. @members has the @nr enabled hardware events of the group. group_fits()
+ * stores those that fit in @fitting and @nr_fitting, and the index of the first
+ * that does not in @first_unfit, or -1 if all do.
+ */
 struct group_trial {
 	struct pmu		*pmu;
 	int			nr;
@@ -107,7 +162,10 @@ static bool events_fit(struct group_trial *t, struct perf_event **events, int nr
 	return !t->pmu || !t->pmu->events_fit || t->pmu->events_fit(events, nr, room);
 }
 
-/* Take the members in order, and leave out those that do not fit. */
+/*
+ * Add the members one by one, skipping each that does not fit in @room beside
+ * those accepted so far. Return true if all of them fit.
+ */
 static bool group_fits(struct group_trial *t, const struct perf_room *room)
 {
 	t->nr_fitting = 0;
@@ -125,7 +183,10 @@ static bool group_fits(struct group_trial *t, const struct perf_room *room)
 	return t->first_unfit < 0;
 }
 
-/* An earlier member that cannot run beside the first unfit one even on its own */
+/*
+ * Find an earlier member that cannot be scheduled together with the first
+ * member that did not fit, even if the two are alone on the PMU.
+ */
 static struct perf_event *find_conflict(struct group_trial *t)
 {
 	for (int i = 0; i < t->first_unfit; i++) {
@@ -138,7 +199,13 @@ static struct perf_event *find_conflict(struct group_trial *t)
 	return NULL;
 }
 
-/* Leaves in @t how the group fares with all that stood in its way. */
+/*
+ * Return the value of group_blocker for the failure @r. Start with an empty
+ * PMU, and take away the counters of one kind of holder after another until the
+ * group no longer fits. On return, @t has the result of the trial that fdinfo
+ * is to show, and *@watchdog_alone is set if turning off the NMI watchdog would
+ * be enough.
+ */
 static const char *find_blocker(struct perf_event *leader, struct group_trial *t,
 				const struct perf_refusal *r, bool *watchdog_alone)
 {
@@ -177,7 +244,7 @@ static const char *find_blocker(struct perf_event *leader, struct group_trial *t
 	if (!in_doubt)
 		return r->max_general ? "ht-erratum" : "other";
 
-	/* A pinned group gets no second turn. */
+	/* A pinned group is not rotated, so it cannot be waiting for its turn. */
 	if (leader->attr.pinned)
 		return "pinned";
 
@@ -211,7 +278,11 @@ static int position_of(struct perf_event *leader, struct perf_event *member)
 	return 0;
 }
 
-/* The group's own refusal or a child's: a certain one, if there is any. */
+/*
+ * Choose the record to report, from @leader and its inherited children. Ignore
+ * records from before the group's members last changed, and prefer a conclusive
+ * failure to one that may be due to rotation alone.
+ */
 static struct perf_refusal find_refusal(struct perf_event *leader)
 {
 	struct perf_refusal found = read_refusal(leader);

@@ -3,7 +3,8 @@
  * Tests of the PMU model, with no kernel in between. Register layouts come
  * from Intel's manual, those of architectural PEBS from Linux's headers, and
  * counts from the lengths of the loops in boot.S.
- * The command line gives the PEBS format and the model's options.
+ * The command line gives the PEBS format, the general counters with PDist and the
+ * model's options. Counters 2 and 3 and fixed counter 1 never have PDist.
  */
 #include "machine.h"
 
@@ -292,10 +293,10 @@ static void pebs_record(void)
 	uint64_t start = rdtsc();
 
 	use_buffer(50, 50);
-	sample(1, LOADS, 9, 9);
-	counted_loop(2, 105);
+	sample(2, LOADS, 9, 9);
+	counted_loop(4, 105);
 	EXPECT(records(), 10);
-	EXPECT(rdpmc(1), MINUS(4));
+	EXPECT(rdpmc(2), MINUS(4));
 	EXPECT(rdmsr(GLOBAL_STATUS), 0);
 	EXPECT(nmis, 0);
 	for (int i = 0; i < 10; i++) {
@@ -306,8 +307,8 @@ static void pebs_record(void)
 		EXPECT(field(i, layout->next_ip), (uint64_t)loop_store);
 		EXPECT(field(i, layout->si), left);
 		EXPECT(field(i, layout->address), (uint64_t)&source[left]);
-		EXPECT(field(i, layout->status), 2);
-		EXPECT(cpuid(TRUTH_RECORD_CAUSE, first + i).eax, 2);
+		EXPECT(field(i, layout->status), 4);
+		EXPECT(cpuid(TRUTH_RECORD_CAUSE, first + i).eax, 4);
 		EXPECT(cpuid(TRUTH_RECORD_PLACE, first + i).eax, (uint64_t)loop_load);
 		EXPECT(cpuid(TRUTH_RECORD_OWNERS, first + i).ecx, left);
 		if (format >= 3 && i)
@@ -318,8 +319,8 @@ static void pebs_record(void)
 
 	/* The last branch is not taken, with the zero flag set. */
 	use_buffer(50, 50);
-	sample(1, BRANCHES, 4, 4);
-	counted_loop(2, 10);
+	sample(2, BRANCHES, 4, 4);
+	counted_loop(4, 10);
 	EXPECT(records(), 2);
 	EXPECT(field(0, layout->next_ip), (uint64_t)loop_load);
 	EXPECT(field(0, layout->flags) & 0x40, 0);
@@ -331,8 +332,8 @@ static void pebs_record(void)
 static void pebs_before_repeat(void)
 {
 	use_buffer(50, 50);
-	sample(0, INSNS, 3, 1000);
-	counted_rep(1, 5000);
+	sample(2, INSNS, 3, 1000);
+	counted_rep(4, 5000);
 	EXPECT(records(), 1);
 	EXPECT(field(0, layout->flags) & 0xfd5, 0x11);
 }
@@ -340,81 +341,119 @@ static void pebs_before_repeat(void)
 static void pebs_threshold(void)
 {
 	use_buffer(3, 50);
-	sample(0, STORES, 9, 9);
-	counted_loop(1, 29);
+	sample(2, STORES, 9, 9);
+	counted_loop(4, 29);
 	EXPECT(nmis, 0);
 	/* It is armed, and shows it. */
-	EXPECT(rdmsr(GLOBAL_STATUS), 1);
-	counted_loop(1, 1);
+	EXPECT(rdmsr(GLOBAL_STATUS), 4);
+	counted_loop(4, 1);
 	EXPECT(records(), 3);
 	EXPECT(field(2, layout->address), (uint64_t)&sink[1]);
 	EXPECT(nmis, 1);
 	EXPECT(rdmsr(GLOBAL_STATUS), BUFFER_BIT);
 }
 
+/* The fifth assist is skipped, and the counter runs on from its wrap. */
 static void pebs_full_buffer(void)
 {
-	struct cpuid events = cpuid(TRUTH_COUNTER_EVENTS, 0);
-	struct cpuid written = cpuid(TRUTH_COUNTER_RECORDS, 0);
+	struct cpuid events = cpuid(TRUTH_COUNTER_EVENTS, 2);
+	struct cpuid written = cpuid(TRUTH_COUNTER_RECORDS, 2);
+	bool armed = !option("pebs-full-disarms");
 
 	use_buffer(50, 4);
-	sample(0, BRANCHES, 9, 9);
-	counted_loop(1, 70);
+	sample(2, BRANCHES, 9, 9);
+	counted_loop(4, 70);
 	EXPECT(records(), 4);
 	EXPECT(nmis, 0);
-	EXPECT(rdmsr(GLOBAL_STATUS), 0);
-	EXPECT(cpuid(TRUTH_COUNTER_EVENTS, 0).eax - events.eax, 70);
-	EXPECT(cpuid(TRUTH_COUNTER_EVENTS, 0).ecx - events.ecx, 7);
-	EXPECT(cpuid(TRUTH_COUNTER_RECORDS, 0).eax - written.eax, 4);
-	EXPECT(cpuid(TRUTH_COUNTER_RECORDS, 0).ecx - written.ecx, 3);
+	EXPECT(rdpmc(2), 70 - 40 - 9);
+	EXPECT(rdmsr(GLOBAL_STATUS), armed ? 4 : 0);
+	EXPECT(cpuid(TRUTH_COUNTER_EVENTS, 2).eax - events.eax, 70);
+	EXPECT(cpuid(TRUTH_COUNTER_EVENTS, 2).ecx - events.ecx, 4);
+	EXPECT(cpuid(TRUTH_COUNTER_RECORDS, 2).eax - written.eax, 4);
+	EXPECT(cpuid(TRUTH_COUNTER_RECORDS, 2).ecx - written.ecx, 1);
+
+	use_buffer(50, 50);
+	counted_loop(4, 5);
+	EXPECT(records(), armed);
+	EXPECT(rdpmc(2), armed ? MINUS(5) : 26);
+}
+
+/* With PDist the event that overflows writes the record: a period of 9 spans 9. */
+static void pebs_distribution(void)
+{
+	for (int counter = 0; counter < 3; counter++) {
+		int span = option("pdist") >> counter & 1 ? 9 : 10;
+
+		use_buffer(50, 50);
+		sample(counter, LOADS, 9, 9);
+		counted_loop(1 << counter, 95);
+		EXPECT(records(), 95 / span);
+		EXPECT(field(0, layout->si), 96 - span);
+		EXPECT(rdpmc(counter), MINUS(9 - 95 % span));
+	}
+	if (format < 4)
+		return;
+
+	use_buffer(50, 50);
+	wrmsr(FIXED_CTRL, 1);
+	wrmsr(FIXED(0), MINUS(100));
+	if (format == ARCH)
+		wrmsr(FIXED_CFG_C(0), CFG_PEBS);
+	else
+		wrmsr(PEBS_ENABLE, FIXED_BIT(0));
+	ds.reset[8] = 0;
+	counted_loop(FIXED_BIT(0), 50);
+	EXPECT(rdmsr(FIXED(0)), 200 + FRAME_INSNS - (option("pdist") ? 100 : 101));
+	if (format == ARCH)
+		wrmsr(FIXED_CFG_C(0), 0);
 }
 
 static void pebs_collisions(void)
 {
 	/* Together: one record with both bits. */
 	use_buffer(50, 50);
-	sample(0, BRANCHES, 9, 1000);
-	sample(1, BRANCHES, 9, 1000);
-	counted_loop(3, 20);
+	sample(2, BRANCHES, 9, 1000);
+	sample(3, BRANCHES, 9, 1000);
+	counted_loop(12, 20);
 	EXPECT(records(), 1);
-	EXPECT(field(0, layout->status), 3);
+	EXPECT(field(0, layout->status), 12);
 
 	/* One after the other, beside a plain counter that has wrapped. */
 	use_buffer(50, 50);
-	sample(0, LOADS, 9, 1000);
-	sample(1, BRANCHES, 9, 1000);
-	count(2, INSNS, MINUS(2));
-	counted_loop(7, 20);
-	EXPECT(field(0, layout->status), format < 3 ? 7 : 1);
+	sample(2, LOADS, 9, 1000);
+	sample(3, BRANCHES, 9, 1000);
+	count(0, INSNS, MINUS(2));
+	counted_loop(13, 20);
+	EXPECT(field(0, layout->status), format < 3 ? 13 : 4);
 	if (format < 3 && option("pebs-reload-bystanders")) {
 		EXPECT(records(), 1);
-		EXPECT(rdpmc(1), MINUS(1000 - 11));
+		EXPECT(rdpmc(3), MINUS(1000 - 11));
 	} else {
 		EXPECT(records(), 2);
-		EXPECT(field(1, layout->status), format < 3 ? 6 : 2);
-		EXPECT(rdpmc(1), MINUS(1000 - 10));
+		EXPECT(field(1, layout->status), format < 3 ? 9 : 8);
+		EXPECT(rdpmc(3), MINUS(1000 - 10));
 	}
 }
 
 static void pebs_adaptive(void)
 {
 	use_buffer(50, 50);
-	wrmsr(FIXED_CTRL, 1);
-	wrmsr(FIXED(0), MINUS(100));
-	ds.reset[8] = MINUS(1000);
-	wrmsr(PEBS_ENABLE, FIXED_BIT(0));
-	counted_loop(FIXED_BIT(0), 50);
+	wrmsr(FIXED_CTRL, 0x10);
+	wrmsr(FIXED(1), MINUS(100));
+	ds.reset[9] = MINUS(1000);
+	wrmsr(PEBS_ENABLE, FIXED_BIT(1));
+	counted_loop(FIXED_BIT(1), 50);
 	/* Without its adaptive bit, a counter writes the basic group alone. */
 	EXPECT(ds.index - ds.base, 32);
 	EXPECT(buffer[0], 32ULL << 48);
-	EXPECT(buffer[2], FIXED_BIT(0));
-	EXPECT(rdmsr(FIXED(0)), MINUS(1000 - (200 + FRAME_INSNS - 101)));
+	EXPECT(buffer[2], FIXED_BIT(1));
+	EXPECT(rdmsr(FIXED(1)), MINUS(1000 - (200 + FRAME_INSNS - 101)));
 
 	/* Memory, GPRs, XMMs and two LBR entries. */
 	wrmsr(PEBS_DATA_CFG, 0x100000f);
-	wrmsr(FIXED_CTRL, 1 | 1ULL << 32);
-	wrmsr(FIXED(0), MINUS(100));
-	counted_loop(FIXED_BIT(0), 50);
+	wrmsr(FIXED_CTRL, 0x10 | 1ULL << 36);
+	wrmsr(FIXED(1), MINUS(100));
+	counted_loop(FIXED_BIT(1), 50);
 	EXPECT(buffer[4], (32ULL + 32 + 144 + 256 + 48) << 48 | 0x100000f);
 }
 
@@ -428,19 +467,19 @@ static void pebs_architectural(void)
 	wrmsr(V6_EVTSEL(5), LOADS | OS | EN);
 	wrmsr(V6_PMC(5), 1000);
 	wrmsr(CFG_C(5), CFG_ALLOW);
-	wrmsr(FIXED_CTRL, 1);
-	wrmsr(V6_FIXED(0), MINUS(100));
-	wrmsr(FIXED_CFG_C(0), CFG_PEBS | CFG_COUNTERS);
-	counted_loop(1 << 5 | FIXED_BIT(0), 50);
-	wrmsr(FIXED_CFG_C(0), 0);
+	wrmsr(FIXED_CTRL, 0x10);
+	wrmsr(V6_FIXED(1), MINUS(100));
+	wrmsr(FIXED_CFG_C(1), CFG_PEBS | CFG_COUNTERS);
+	counted_loop(1 << 5 | FIXED_BIT(1), 50);
+	wrmsr(FIXED_CFG_C(1), 0);
 
 	/* The header, the basic group, and one counter after its header. */
 	EXPECT(record[0], 1ULL << 63 | CFG_COUNTERS | 1 << 30 | (16 + 48 + 32));
-	EXPECT(record[3], FIXED_BIT(0));
+	EXPECT(record[3], FIXED_BIT(1));
 	EXPECT(record[8], 1 << 5);
 	EXPECT(record[10], 1000 + 25);
 	EXPECT(rdmsr(PMC(5)), 1000 + 50);
-	EXPECT(rdmsr(FIXED(0)), 200 + FRAME_INSNS - 101);
+	EXPECT(rdmsr(FIXED(1)), 200 + FRAME_INSNS - 101);
 }
 
 /* An event keeps its ground truth when it moves to another counter. */
@@ -449,8 +488,8 @@ static void selectors(void)
 	struct cpuid before = cpuid(TRUTH_SELECTOR, STORES | OS);
 
 	use_buffer(50, 50);
-	sample(0, STORES, 9, 9);
-	counted_loop(1, 25);
+	sample(2, STORES, 9, 9);
+	counted_loop(4, 25);
 	sample(3, STORES, 9, 9);
 	counted_loop(8, 35);
 	EXPECT(cpuid(TRUTH_SELECTOR, STORES | OS).ecx - before.ecx, 60 - 5);
@@ -464,12 +503,12 @@ static void pebs_rewritten(void)
 	uint32_t before;
 
 	use_buffer(50, 50);
-	sample(0, STORES, 9, 9);
+	sample(2, STORES, 9, 9);
 	before = cpuid(TRUTH_DISARMED, 0).eax;
-	counted_loop(1, 9);
-	wrmsr(PMC(0), 0);
-	wrmsr(PMC(0), 0);
-	counted_loop(1, 5);
+	counted_loop(4, 9);
+	wrmsr(PMC(2), 0);
+	wrmsr(PMC(2), 0);
+	counted_loop(4, 5);
 	EXPECT(records(), 0);
 	EXPECT(cpuid(TRUTH_DISARMED, 0).eax - before, 1);
 }
@@ -477,15 +516,15 @@ static void pebs_rewritten(void)
 static void pebs_acknowledged(void)
 {
 	use_buffer(50, 50);
-	sample(0, BRANCHES, 9, 9);
-	counted_loop(1, 9);
-	wrmsr(GLOBAL_RESET, 1);
-	counted_loop(1, 5);
+	sample(2, BRANCHES, 9, 9);
+	counted_loop(4, 9);
+	wrmsr(GLOBAL_RESET, 4);
+	counted_loop(4, 5);
 	EXPECT(records(), !option("pebs-ack-disarms"));
 	if (records())
-		EXPECT(field(0, layout->status), format >= 3);
+		EXPECT(field(0, layout->status), format >= 3 ? 4 : 0);
 	else
-		EXPECT(rdpmc(0), 5);
+		EXPECT(rdpmc(2), 5);
 }
 
 /* The events during the delay make no record, and the reload wipes them. */
@@ -494,8 +533,8 @@ static void pebs_delay(void)
 	uint64_t delay = option("pebs-delay");
 
 	use_buffer(50, 50);
-	sample(0, CYCLES, 100, 100);
-	counted_loop(1, 1000);
+	sample(2, CYCLES, 100, 100);
+	counted_loop(4, 1000);
 	EXPECT(records(), (4000 + FRAME_INSNS) / (101 + delay));
 }
 
@@ -505,11 +544,11 @@ static void pebs_zero_status(void)
 	uint64_t every = option("pebs-zero-status");
 
 	use_buffer(50, 50);
-	sample(0, BRANCHES, 9, 9);
-	counted_loop(1, 100);
+	sample(2, BRANCHES, 9, 9);
+	counted_loop(4, 100);
 	for (int i = 0; i < 10; i++) {
-		EXPECT(field(i, layout->status), format >= 3 || (first + i + 1) % every);
-		EXPECT(cpuid(TRUTH_RECORD_CAUSE, first + i).eax, 1);
+		EXPECT(field(i, layout->status), format >= 3 || (first + i + 1) % every ? 4 : 0);
+		EXPECT(cpuid(TRUTH_RECORD_CAUSE, first + i).eax, 4);
 	}
 }
 
@@ -561,6 +600,8 @@ void run_tests(void)
 		RUN(pebs_collisions);
 	} else if (option("pebs-ack-disarms")) {
 		RUN(pebs_acknowledged);
+	} else if (option("pebs-full-disarms")) {
+		RUN(pebs_full_buffer);
 	} else if (option("pmu-meter")) {
 		RUN(meter);
 	} else {
@@ -575,6 +616,7 @@ void run_tests(void)
 		RUN(pebs_before_repeat);
 		RUN(pebs_threshold);
 		RUN(pebs_full_buffer);
+		RUN(pebs_distribution);
 		RUN(pebs_collisions);
 		RUN(pebs_delay);
 		RUN(pebs_acknowledged);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * perf_assign_events() against an exhaustive matching: each set of a CPU's
- * constraints that fits is accepted, and no other.
+ * Compare perf_assign_events() with an exhaustive bipartite matching. It must
+ * accept every set of a CPU's constraints that fits on the counters, and no
+ * other set.
  */
 #include <kunit/test.h>
 #include <linux/perf_event.h>
@@ -16,7 +17,10 @@
 #define SHUFFLES	2
 
 #define FIXED0		BIT_ULL(INTEL_PMC_IDX_FIXED)
-/* The others are like fixed counter 1, and would only multiply the sets. */
+/*
+ * Test only fixed counters 0 and 1. The others behave like fixed counter 1, and
+ * would only multiply the number of sets.
+ */
 #define FIXED_TESTED	(FIXED0 | FIXED0 << 1)
 
 struct core {
@@ -95,7 +99,10 @@ static void add_table(struct kunit *test, struct search *s, struct event_constra
 	}
 }
 
-/* Give event @n a counter, if need be by moving the events in @owner. */
+/*
+ * Find a counter for event @n along an augmenting path, moving other events if
+ * necessary. @owner maps each counter to its event, or to -1.
+ */
 static bool augment(struct search *s, int n, s8 *owner, u64 *seen)
 {
 	u64 rest;
@@ -132,7 +139,10 @@ static bool accepted(struct search *s, struct event_constraint **set, int n)
 	return true;
 }
 
-/* The order of events of equal weight matters: try both ends first, and shuffles. */
+/*
+ * The result depends on the order of events of equal weight, so try the set
+ * forwards, backwards and in random orders.
+ */
 static void check_set(struct kunit *test, struct search *s, int n, bool fits)
 {
 	struct event_constraint *set[MAX_EVENTS];
@@ -155,7 +165,10 @@ static void check_set(struct kunit *test, struct search *s, int n, bool fits)
 	s->fitting += fits;
 }
 
-/* Check each set that begins with the @n events so far, which fit as in @owners. */
+/*
+ * Check every set that extends the first @n events of s->set. Those are known
+ * to fit, with the assignment in @owners.
+ */
 static void extend(struct kunit *test, struct search *s, int n, int first, const s8 *owners)
 {
 	for (int kind = first; kind < s->nr_kinds; kind++) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Printing the user's command again, with its groups split. */
+/* Print the user's command line again, with its event groups split. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,11 +19,14 @@ struct text {
 	int len;
 };
 
-/* "{member,member}:modifiers" somewhere in an argument */
+/* A group as the user typed it in an argument: "{member,member}:modifiers". */
 struct typed_group {
 	struct list_head node;
 	struct text whole, modifiers;
-	/* By their place in the probe. perf adds some members by itself. */
+	/*
+	 * The text of each member, indexed like group_probe::members. A member
+	 * that perf added by itself has no text.
+	 */
 	struct text members[GROUP_MAX_MEMBERS];
 	__u64 parts[GROUP_MAX_MEMBERS];
 	int nr_parts;
@@ -70,7 +73,10 @@ static struct typed_group *group_at(const struct group_command *command, const c
 	return NULL;
 }
 
-/* The comma or brace after a member. Commas between slashes are part of it. */
+/*
+ * Return the comma or brace that ends a member. A comma between slashes, as in
+ * cpu/event=1,umask=2/, is part of the member.
+ */
 static const char *member_end(const char *text)
 {
 	bool in_terms = false;
@@ -81,8 +87,10 @@ static const char *member_end(const char *text)
 }
 
 /*
- * Which member, not yet in @group, does this text stand for? Names are no guide,
- * as perf rewrites them, and it reorders members too. So parse it again.
+ * Return the index of the probe's member that the text @member describes,
+ * skipping those that @group has matched already, or -1. perf rewrites event
+ * names and reorders members, so parse the text again and compare the
+ * attributes.
  */
 static int find_member(const struct group_probe *probe, struct typed_group *group,
 		       struct text member)
@@ -101,7 +109,10 @@ static int find_member(const struct group_probe *probe, struct typed_group *grou
 		struct perf_event_attr *attr = &probe->members[i]->core.attr;
 
 		evlist__for_each_entry(parsed, evsel) {
-			/* A top-down metric comes with a leader of its own. */
+			/*
+			 * Skip the leader that the parser adds for a top-down
+			 * metric event, and members that are matched already.
+			 */
 			if (evsel->core.nr_members > 1 || group->members[i].start)
 				continue;
 			if (evsel->core.attr.type == attr->type &&
@@ -117,7 +128,10 @@ out:
 	return found;
 }
 
-/* Is the group that begins at @brace the probe's? */
+/*
+ * Parse the text that begins at @brace into @group. Return true if it describes
+ * the group of @probe.
+ */
 static bool read_group(const struct group_probe *probe, const char *brace,
 		       struct typed_group *group)
 {
@@ -148,8 +162,9 @@ static bool read_group(const struct group_probe *probe, const char *brace,
 }
 
 /*
- * Returns the number of parts that the probe's group now has in the command, or
- * 0 if no split runs, or -ENOENT if it was not typed, as with a metric's.
+ * Find the group of @probe in the command line, and split it into groups that
+ * run. Return their number, or 0 if no split runs, or -ENOENT if the user did
+ * not type the group, as when it comes from a metric.
  */
 int group_command__split(struct group_command *command, const struct group_probe *probe,
 			 bool leader_samples)
@@ -224,7 +239,11 @@ static void print_quoted(const char *word, FILE *fp)
 	fputc('\'', fp);
 }
 
-/* Print it for a shell, with that @part of each group. */
+/*
+ * Print the command, quoted for a shell. Each split group is replaced with its
+ * part number @part, or with all its parts for GROUP_ALL_PARTS. GROUP_AS_TYPED
+ * leaves the groups as they were typed.
+ */
 void group_command__print(const struct group_command *command, int part, FILE *fp)
 {
 	fputs("\tperf", fp);

@@ -7,7 +7,7 @@
 
 #include "group-probe.h"
 
-/* The command line as it was typed, and the groups in it that are to be split */
+/* The command line as the user typed it, and the groups in it to be split. */
 struct group_command {
 	char **argv;
 	int argc;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Telling the user why a group does not run, and what would. */
+/* Tell the user why a group does not run, and suggest a command that does. */
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,20 +16,24 @@
 
 #define WATCHDOG "/proc/sys/kernel/nmi_watchdog"
 
-/* The longest that a group's turn lasts by default, at HZ=100 */
+/* The longest default multiplexing interval, which is one tick at HZ=100. */
 #define TURN_NS (10 * NSEC_PER_MSEC)
 
 struct report {
 	struct group_command *command;
 	FILE *fp;
 	bool sampling, writes_file;
-	/* Of the groups so far */
+	/* Accumulated over the groups that have been examined so far. */
 	bool any_waiting, any_unsplit, any_pinned;
 	int nr_blocked, nr_watchdog;
 	__u64 least_enabled;
 };
 
-/* With no word from the kernel, what opens still shows the limits of an empty PMU. */
+/*
+ * A group that fails to open has no fdinfo to give a reason. Fill in @blocker
+ * by testing which subsets pass the kernel's validation, which shows what fits
+ * on an empty PMU.
+ */
 static void probe_validation(const struct group_probe *probe, struct group_blocker *blocker)
 {
 	__u64 fitting = 0;
@@ -57,7 +61,10 @@ static void probe_validation(const struct group_probe *probe, struct group_block
 	}
 }
 
-/* Nor does the kernel say anything of a group that opens. See how much of it runs. */
+/*
+ * The group opens but does not run, and the kernel gives no reason in fdinfo.
+ * Fill in the numbers in @blocker by testing how many of the members do run.
+ */
 static void probe_running(const struct group_probe *probe, struct group_blocker *blocker)
 {
 	__u64 running = 0;
@@ -143,8 +150,9 @@ static void explain(struct report *r, const struct group_probe *probe,
 	r->any_pinned |= leader->core.attr.pinned;
 
 	/*
-	 * What other users hold can change, so there is nothing to promise. And a
-	 * list of cgroups goes by the positions of the events.
+	 * Do not suggest a split if other users hold the counters, as their use
+	 * can change at any time. Do not suggest one with several cgroups
+	 * either, as -G assigns cgroups to events by position.
 	 */
 	if (probe->nr == 1 || nr_cgroups > 1 || group_blocker__is(blocker, "pinned") ||
 	    group_blocker__is(blocker, "cpu-events") || group_blocker__is(blocker, "exclusive") ||
@@ -156,7 +164,11 @@ static void print_remedies(struct report *r)
 {
 	int parts = r->any_unsplit ? 0 : group_command__most_parts(r->command);
 
-	/* Pinned groups do not take turns, and a short run has no time for them. */
+	/*
+	 * Pinned groups are not multiplexed, and a short run ends before each
+	 * group has had its turn. Suggest a separate run for each part in these
+	 * cases.
+	 */
 	if (parts && (r->any_pinned || r->least_enabled < 2ULL * parts * TURN_NS)) {
 		fprintf(r->fp, "Split into %d groups, it runs. %s, so run each:\n", parts,
 			r->any_pinned ? "Pinned groups do not take turns" :
@@ -201,7 +213,10 @@ static bool explain_by_probing(struct report *r, const struct group_probe *probe
 	case GROUP_REFUSED:
 		if (!any_refused_as_full(probe))
 			return false;
-		/* A member that opens nowhere is another matter, and is reported as one. */
+		/*
+		 * A member that does not even open alone is unsupported, which
+		 * is reported elsewhere.
+		 */
 		for (int i = 0; i < probe->nr; i++) {
 			if (!probe->members[i]->supported && !probe->members[i]->group_full)
 				return false;
@@ -233,7 +248,10 @@ static void read_times(int fd, __u64 *enabled, __u64 *running)
 	*running = values[2];
 }
 
-/* The kernel counts only the members that opened. */
+/*
+ * Convert a position from fdinfo to an index into probe->members. The kernel
+ * numbers only the members that were opened successfully.
+ */
 static int member_at(const struct group_probe *probe, int position)
 {
 	for (int i = 0; i < probe->nr; i++) {
@@ -254,7 +272,10 @@ static void explain_uncounted(struct report *r, struct evsel *leader)
 	if (!fds || !group_probe__init(&probe, leader, 0))
 		return;
 
-	/* Find a CPU or thread on which it never ran, with a reason if there is one. */
+	/*
+	 * Find a CPU or thread on which the group never ran, preferably one for
+	 * which fdinfo gives a reason.
+	 */
 	for (int cpu = 0; cpu < xyarray__max_x(fds); cpu++) {
 		for (int thread = 0; thread < xyarray__max_y(fds); thread++) {
 			int fd = *(int *)xyarray__entry(fds, cpu, thread);
@@ -273,7 +294,11 @@ static void explain_uncounted(struct report *r, struct evsel *leader)
 			if (group_blocker__is(&here, "none"))
 				continue;
 
-			/* On a hybrid, the task may never have been on this kind of core. */
+			/*
+			 * On a hybrid system, a group that was enabled but
+			 * never ran need not have been waiting: the task may
+			 * never have run on this type of core.
+			 */
 			waiting |= here.word[0] || (enabled && perf_pmus__num_core_pmus() == 1);
 			if (group_blocker__is(&here, "waiting"))
 				continue;
@@ -299,7 +324,10 @@ static void explain_uncounted(struct report *r, struct evsel *leader)
 	r->least_enabled = min(r->least_enabled, longest);
 }
 
-/* For counting events that have been disabled or whose task has exited. */
+/*
+ * Explain each group of counting events that was not counted. Call this after
+ * the events have been disabled, or their task has exited.
+ */
 void evlist__explain_uncounted(struct evlist *evlist, struct group_command *command,
 			       bool writes_file, FILE *fp)
 {
@@ -318,7 +346,10 @@ void evlist__explain_uncounted(struct evlist *evlist, struct group_command *comm
 	print_remedies(&r);
 }
 
-/* For sampling events that are open and not yet enabled. */
+/*
+ * Explain each group of sampling events that will not be able to run. Call this
+ * after the events have been opened, and before they are enabled.
+ */
 void evlist__explain_unrunnable(struct evlist *evlist, struct group_command *command, FILE *fp)
 {
 	struct report r = {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Asking the kernel whether a group, or a part of one, can run. */
+/*
+ * Find out whether a group, or a subset of it, can be scheduled, by opening and
+ * briefly enabling a copy of it.
+ */
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
@@ -25,7 +28,7 @@
 #include "thread_map.h"
 #include "time-utils.h"
 
-/* How long a group may wait for its turn: several rotations at HZ=250 */
+/* How long to wait for a group to be scheduled: several rotations at HZ=250. */
 #define TURN_NS (15 * NSEC_PER_MSEC)
 
 void group_blocker__read(struct group_blocker *blocker, int fd)
@@ -66,8 +69,9 @@ bool group_blocker__is(const struct group_blocker *blocker, const char *word)
 }
 
 /*
- * Returns false unless the group is one of core events, perhaps with software
- * events. Opening others a second time could have side effects.
+ * Set up @probe for the group of @leader. Return false unless the group
+ * consists of events of one core PMU, and optionally software events. Opening
+ * other kinds of event a second time could have side effects.
  */
 bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_map_idx)
 {
@@ -78,7 +82,7 @@ bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_
 	for_each_group_evsel(pos, leader) {
 		struct perf_pmu *pmu = evsel__find_pmu(pos);
 
-		/* These are not members to the kernel. */
+		/* These events are not part of the group in the kernel. */
 		if (evsel__is_non_perf_event_open_pmu(pos) || evsel__is_retire_lat(pos))
 			continue;
 		if (probe->nr == GROUP_MAX_MEMBERS || evsel__is_bpf(pos) || pos->bpf_counter)
@@ -115,7 +119,11 @@ static void close_part(int *fds, int nr)
 		close(fds[nr]);
 }
 
-/* Open it, disabled, on the group's CPU or on perf itself. Returns how many are open. */
+/*
+ * Open a disabled copy of the members in @part, on the group's CPU if it is
+ * CPU-wide and on the perf process otherwise. Return the number of descriptors
+ * stored in @fds, or 0 if any member fails to open.
+ */
 static int open_part(const struct group_probe *probe, __u64 part, int *fds)
 {
 	struct perf_event_attr *first = &probe->members[0]->core.attr;
@@ -132,7 +140,10 @@ static int open_part(const struct group_probe *probe, __u64 part, int *fds)
 		attr.pinned = !nr && first->pinned;
 		attr.exclusive = !nr && first->exclusive;
 		attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
-		/* Arm's validation counts a disabled leader only with this. */
+		/*
+		 * The Arm PMU driver includes a disabled leader in group
+		 * validation only if it has enable_on_exec.
+		 */
 		attr.enable_on_exec = first->enable_on_exec && !nr;
 		attr.inherit = 0;
 		attr.inherit_stat = 0;
@@ -167,7 +178,10 @@ static bool runs_soon(int fd, struct group_blocker *blocker)
 
 	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
 	do {
-		/* A pinned group that failed has nothing to read. */
+		/*
+		 * read() returns 0 for a pinned group that failed to be
+		 * scheduled.
+		 */
 		size = read(fd, values, sizeof(values));
 		if (size > 0 && values[1])
 			return true;
@@ -182,7 +196,11 @@ static bool runs_soon(int fd, struct group_blocker *blocker)
 	return false;
 }
 
-/* The caller's own events are to be disabled, or they would compete. */
+/*
+ * Open and enable a copy of the members in @part, and report whether it runs.
+ * The caller's own events must be disabled, or they would compete with the copy
+ * for the counters.
+ */
 enum group_fate group_probe__run(const struct group_probe *probe, __u64 part,
 				 struct group_blocker *blocker)
 {
@@ -193,7 +211,10 @@ enum group_fate group_probe__run(const struct group_probe *probe, __u64 part,
 	struct affinity affinity;
 	bool move;
 
-	/* An event of perf's own runs where perf does, if that CPU has its PMU. */
+	/*
+	 * A copy that is attached to the perf process runs only while perf is
+	 * on a CPU that has the group's PMU, so move perf to one.
+	 */
 	if (cpu < 0 && perf_pmus__num_core_pmus() > 1)
 		cpu = perf_cpu_map__cpu(probe->pmu->cpus, 0).cpu;
 	move = cpu >= 0 && !probe_is_cpu_wide(probe);
@@ -217,7 +238,10 @@ enum group_fate group_probe__run(const struct group_probe *probe, __u64 part,
 	return fate;
 }
 
-/* @evsel has failed to open with @err. Was that only for want of room in its group? */
+/*
+ * @evsel has failed to open with @err. Return true if the only reason is that
+ * its group is full: it opens alone, but not with the members before it.
+ */
 bool evsel__group_is_full(struct evsel *evsel, int cpu_map_idx, int err)
 {
 	struct evsel *leader = evsel__leader(evsel);
@@ -240,7 +264,7 @@ bool evsel__group_is_full(struct evsel *evsel, int cpu_map_idx, int err)
 	       !group_probe__opens(&probe, before | BIT_ULL(i));
 }
 
-/* Has this weak group opened, only never to run? */
+/* Return true if @leader leads a weak group that opens but is not scheduled. */
 bool evsel__weak_group_is_blocked(struct evsel *leader)
 {
 	struct group_probe probe;
@@ -250,7 +274,10 @@ bool evsel__weak_group_is_blocked(struct evsel *leader)
 	    group_probe__run(&probe, probe.all, NULL) != GROUP_BLOCKED)
 		return false;
 
-	/* Other users may have only that one CPU's counters. */
+	/*
+	 * Other users may hold the counters of the first CPU only, so try the
+	 * last CPU too.
+	 */
 	probe.cpu_map_idx = perf_cpu_map__nr(leader->core.cpus) - 1;
 	return !probe.cpu_map_idx || group_probe__run(&probe, probe.all, NULL) == GROUP_BLOCKED;
 }

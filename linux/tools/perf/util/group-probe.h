@@ -10,14 +10,20 @@ struct perf_pmu;
 
 #define GROUP_MAX_MEMBERS 64
 
-/* What the kernel says in a leader's fdinfo. @word is empty if it says nothing. */
+/*
+ * The group_* keys of a group leader's fdinfo. @word is the value of
+ * group_blocker, and is empty if the kernel does not report one.
+ */
 struct group_blocker {
 	char word[32];
 	bool fits_without_watchdog;
 	int needed, available, first_unfit, conflicts_with;
 };
 
-/* A group to try parts of. A part is a mask of its members. */
+/*
+ * A group of which subsets ("parts") are opened and enabled as a test. A part
+ * is a bit mask of indices into @members, and @all is the whole group.
+ */
 struct group_probe {
 	struct evsel *members[GROUP_MAX_MEMBERS];
 	int nr;
@@ -27,10 +33,10 @@ struct group_probe {
 };
 
 enum group_fate {
-	GROUP_REFUSED,		/* by perf_event_open() */
+	GROUP_REFUSED,		/* perf_event_open() failed */
 	GROUP_BLOCKED,
 	GROUP_RUNS,
-	GROUP_UNKNOWN,		/* perf cannot get to a CPU that has its PMU */
+	GROUP_UNKNOWN,		/* perf cannot move to a CPU with the group's PMU */
 };
 
 void group_blocker__read(struct group_blocker *blocker, int fd);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Splitting a group into the fewest that run. */
+/* Split a group into the fewest groups ("parts") that can each run. */
 #include <string.h>
 #include <linux/bitops.h>
 #include <linux/kernel.h>
@@ -7,13 +7,13 @@
 #include "evsel.h"
 #include "group-split.h"
 
-/* After so much searching, settle for the best split so far. */
+/* When the search reaches either limit, it returns the best split so far. */
 #define MAX_PROBES	256
 #define MAX_STEPS	100000
 
 struct split {
 	const struct group_probe *probe;
-	__u64 base;		/* what each new part starts with */
+	__u64 base;		/* members that every part includes */
 	__u64 parts[GROUP_MAX_MEMBERS];
 	__u64 *best;
 	int nr_best, fewest, steps;
@@ -29,7 +29,11 @@ static bool part_runs(struct split *s, __u64 part)
 {
 	bool runs;
 
-	/* Less of what runs does too, and more of what does not, does not. */
+	/*
+	 * Avoid a probe if an earlier one decides the answer. A subset of a
+	 * part that runs also runs, and a superset of a part that does not run
+	 * cannot run either.
+	 */
 	for (int i = 0; i < s->nr_known; i++) {
 		if (!(s->known[i].runs ? part & ~s->known[i].part : s->known[i].part & ~part))
 			return s->known[i].runs;
@@ -49,7 +53,10 @@ static bool search_is_over(struct split *s)
 			      ++s->steps > MAX_STEPS);
 }
 
-/* Put the members in @rest into the @nr parts so far, or into new ones. */
+/*
+ * Search by backtracking: put each member in @rest into one of the @nr parts so
+ * far or into a new one, and keep the split with the fewest parts in s->best.
+ */
 static void place(struct split *s, __u64 rest, int nr)
 {
 	__u64 member = rest & -rest;
@@ -75,9 +82,12 @@ static void place(struct split *s, __u64 rest, int nr)
 }
 
 /*
- * Split the @members, of which the leader is one. Returns the number of @parts,
- * or 0 if some member cannot run at all. If the @leader_samples, the others are
- * only read with its samples, and so each part gets it.
+ * Split the @members, which must include the leader, and store the masks of the
+ * resulting groups in @parts. Return their number, or 0 if some member cannot
+ * run at all.
+ *
+ * With @leader_samples, the other members are read only in the leader's
+ * samples, so every part includes the leader.
  */
 int group_probe__split(const struct group_probe *probe, __u64 members, bool leader_samples,
 		       __u64 parts[GROUP_MAX_MEMBERS])
@@ -85,7 +95,10 @@ int group_probe__split(const struct group_probe *probe, __u64 members, bool lead
 	struct split s = { .probe = probe, .base = leader_samples, .best = parts };
 	__u64 together = 1, largest;
 
-	/* Top-down metrics and the like work only behind their leader. */
+	/*
+	 * Some events, such as top-down metrics, work only in a group with
+	 * their leader, so keep them in the first part.
+	 */
 	for (int i = 1; i < probe->nr; i++) {
 		if (!(members & BIT_ULL(i)))
 			continue;
@@ -98,7 +111,10 @@ int group_probe__split(const struct group_probe *probe, __u64 members, bool lead
 	if (!part_runs(&s, together))
 		return 0;
 
-	/* No part can have more members than this one. */
+	/*
+	 * Fill one part greedily and take its size as the maximum. That gives
+	 * the number of parts at which the search can stop.
+	 */
 	largest = together;
 	for (int i = 1; i < probe->nr; i++) {
 		if ((members & BIT_ULL(i)) && part_runs(&s, largest | BIT_ULL(i)))

@@ -52,6 +52,7 @@ typedef struct IntelPMUCounter {
     /* Wrapped under PEBS; an event from cycle @ready_at on writes a record. */
     bool armed;
     uint64_t ready_at;
+    bool skipped;               /* this wrap's assist found the buffer full */
 
     /* What it is set to count, and that selector's slot in the ground truth */
     uint32_t selector;
@@ -109,6 +110,7 @@ typedef struct IntelPMUConfig {
     uint32_t pebs_zero_status;
     bool pebs_reload_bystanders;
     bool pebs_ack_disarms;
+    bool pebs_full_disarms;
     char *fault_name;
     bool meter;
 

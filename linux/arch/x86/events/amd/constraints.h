@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The constraints of family 15h, which are static but for the scheduler's test. */
+/*
+ * The constraints of family 15h. They are static unless KUnit is enabled, for
+ * the test of perf_assign_events().
+ */
 #ifndef _AMD_CONSTRAINTS_H
 #define _AMD_CONSTRAINTS_H
 

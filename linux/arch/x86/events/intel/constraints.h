@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The tables of counting constraints, which are static but for their test. */
+/*
+ * The constraint tables for non-precise events. They are static unless KUnit is
+ * enabled.
+ */
 #ifndef _INTEL_CONSTRAINTS_H
 #define _INTEL_CONSTRAINTS_H
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Each row of each constraint table can match, and names counters that exist. */
+/*
+ * Check that every entry of every constraint table can match some event, and
+ * names only counters that exist.
+ */
 #include <kunit/test.h>
 #include <linux/perf_event.h>
 
@@ -12,7 +15,10 @@ struct table {
 	u64 counters;
 };
 
-/* With the most @general counters that its CPUs have, and the mask of @fixed ones */
+/*
+ * @general is the largest number of general-purpose counters on any CPU that
+ * uses the table, and @fixed is the mask of its fixed counters.
+ */
 #define TABLE(rows, general, fixed) {						\
 	__stringify(rows), rows,						\
 	(BIT_ULL(general) - 1) | (u64)(fixed) << INTEL_PMC_IDX_FIXED		\
@@ -43,7 +49,7 @@ static const struct table tables[] = {
 	TABLE(p6_event_constraints, 2, 0x0),
 	TABLE(knc_event_constraints, 2, 0x0),
 
-	/* Of the counters, those that have PEBS */
+	/* For the PEBS tables, give only the counters that support PEBS. */
 	TABLE(intel_core2_pebs_event_constraints, 1, 0x0),
 	TABLE(intel_atom_pebs_event_constraints, 1, 0x0),
 	TABLE(intel_slm_pebs_event_constraints, 1, 0x0),
@@ -74,7 +80,7 @@ static bool reachable(struct event_constraint *rows, struct event_constraint *ro
 	for (u64 code = row->code; code <= row->code + row->size; code++) {
 		u64 bits = 0;
 
-		/* Try each value of the bits that the row leaves open. */
+		/* Try each value of the bits that the entry does not compare. */
 		do {
 			if (constraint_find(rows, code | bits) == row)
 				return true;
@@ -91,7 +97,10 @@ static bool counters_exist(struct event_constraint *row, u64 counters)
 	if (counters & INTEL_PMC_MSK_FIXED_SLOTS)
 		counters |= INTEL_PMC_MSK_TOPDOWN;
 
-	/* Booting adds this CPU's general counters to such a row. */
+	/*
+	 * intel_pmu_check_event_constraints() adds the running CPU's
+	 * general-purpose counters to a fixed counter's entry at boot.
+	 */
 	if (row->cmask == FIXED_EVENT_FLAGS)
 		counters |= GENMASK_ULL(INTEL_PMC_MAX_GENERIC - 1, 0);
 

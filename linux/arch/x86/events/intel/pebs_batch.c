@@ -1,175 +1,484 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * PEBS batching for events that do not always batch, as large PEBS does.
+ * Letting records wait in the PEBS buffer, so that one PMI serves many.
  *
- * For frequency mode, kernel/events/batch.c decides when an event is steady. It
- * then uses auto-reload, and its records wait in the PEBS buffer.
- * cpuc->pebs_steady has a bit for each counter that runs a steady event.
+ * The threshold is one record, except during a batch. A batch begins only in
+ * intel_pmu_pebs_batch_begin(), with the buffer empty and the counters about to
+ * be enabled. It ends in intel_pmu_pebs_batch_end(), at the next drain or flush.
+ * Neither of them stops an event or writes its counter.
+ *
+ * kernel/events/batch.c knows what an event's reader and its rate allow. This
+ * file adds what the hardware allows.
  */
 
-#include <linux/perf_batch.h>
-#include <linux/sched/signal.h>
+#include <linux/sched/clock.h>
+#include <linux/seq_file.h>
+#include <linux/tick.h>
+
+#include <asm/mmu_context.h>
+#include <asm/timer.h>
 
 #include "../perf_event.h"
+#include "pebs.h"
 
-/*
- * Decide whether a precise event can ever be steady. @sample_flags are the
- * sample fields that large PEBS could supply for it.
- */
-void intel_pmu_pebs_batch_init(struct perf_event *event, u64 sample_flags)
+/* These are not in a record, but are looked up in the page tables at the drain. */
+#define PEBS_PAGE_TABLE_FIELDS	(PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_CODE_PAGE_SIZE)
+
+/* Large PEBS allows these fields, but they may differ from those of a PMI. */
+#define PEBS_LARGE_ONLY_FIELDS	(PEBS_PAGE_TABLE_FIELDS | PERF_SAMPLE_BRANCH_STACK | \
+				 PERF_SAMPLE_READ)
+
+static const struct {
+	u64		fields;
+	const char	*word;
+} pebs_field_words[] = {
+	{ PERF_SAMPLE_CALLCHAIN,				"callchain" },
+	{ PERF_SAMPLE_STACK_USER,				"user-stack" },
+	{ PERF_SAMPLE_BRANCH_STACK,				"branch-stack" },
+	{ PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_REGS_USER,	"registers" },
+	{ PERF_SAMPLE_PHYS_ADDR,				"physical-address" },
+	{ PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE, "page-size" },
+	{ PERF_SAMPLE_CGROUP,					"cgroup" },
+	{ PERF_SAMPLE_READ,					"read" },
+	{ PERF_SAMPLE_RAW,					"raw" },
+	{ PERF_SAMPLE_AUX,					"aux" },
+	{ ~(u64)PERF_SAMPLE_TIME,				"sample-type" },
+};
+
+/* Name what the event's samples need, and its records can never give. */
+static const char *pebs_record_blocker(struct perf_event *event, bool large)
 {
-	struct perf_event_attr *attr = &event->attr;
-	struct task_struct *target = event->hw.target;
+	u64 missing = ~(u64)intel_pmu_large_pebs_flags(event);
 
-	/* An inherited event has its parent's capabilities. */
-	if (event->parent)
-		return;
+	/* Before format 3, a record has no time, and may not say whose it is. */
+	if (!large && !x86_pmu.arch_pebs && x86_pmu.intel_cap.pebs_format < 3)
+		return "record-format";
 
-	if (!pebs_status_is_exact())
-		return;
+	if (!large)
+		missing |= PEBS_LARGE_ONLY_FIELDS;
+	missing &= event->attr.sample_type;
 
-	if ((attr->sample_type & (~sample_flags | PEBS_STEADY_EXCLUDED)) ||
-	    attr->aux_output || has_aux_action(event))
-		return;
-
-	/* These would never be steady, so let them keep RDPMC. */
-	if (perf_event_watcher(event) || !intel_pmu_pebs_has_time(event) ||
-	    (attr->wakeup_events == 1 && !attr->watermark))
-		return;
-
-	/*
-	 * RDPMC cannot account for the records in the buffer, and there is no
-	 * telling who uses it. Leave it to a process that measures itself.
-	 */
-	if (target && same_thread_group(target, current))
-		return;
-
-	event->event_caps |= PERF_EV_CAP_BATCH;
-}
-
-/*
- * A drain outside the PMI has no registers and calls no overflow handler. With
- * a late PMI, it would find a record of such an event.
- */
-static bool pebs_needs_pmi(struct perf_event *event)
-{
-	if (!event->attr.precise_ip || event->attr.exclude_host)
-		return false;
-
-	return !(event->event_caps & PERF_EV_CAP_BATCH) || perf_event_watcher(event);
-}
-
-bool intel_pmu_pebs_batch_can_start(struct cpu_hw_events *cpuc, struct perf_event *event)
-{
-	s64 period = event->hw.sample_period;
-	int i;
-
-	if (perf_batch_expired(event) || !intel_pmu_pebs_has_time(event) ||
-	    is_pebs_counter_event_group(event) || is_acr_event_group(event) ||
-	    intel_pmu_pebs_max_batch(cpuc->pmu) == 1)
-		return false;
-
-	/* The tick has asked this for a frequency event. */
-	if (!event->attr.freq && perf_batch_blocker(event))
-		return false;
-
-	for (i = 0; i < cpuc->n_events; i++) {
-		if (pebs_needs_pmi(cpuc->event_list[i]))
-			return false;
+	if (unlikely(missing)) {
+		for (int i = 0; i < ARRAY_SIZE(pebs_field_words); i++) {
+			if (missing & pebs_field_words[i].fields)
+				return pebs_field_words[i].word;
+		}
+		return event->attr.use_clockid ? "clockid" : "time";
 	}
 
-	/*
-	 * This could be the event's own record from before it was steady, with
-	 * the PMI still on its way. No reload has followed that one.
-	 */
-	if (!pebs_buffer_empty(cpuc))
-		return false;
+	return has_aux_action(event) || (event->attr.aux_output && !large) ? "aux" : NULL;
+}
 
-	/* A reload bypasses the limits of x86_perf_event_set_period(). */
-	period = clamp_t(s64, period, 2,
-			 x86_pmu.arch_pebs ? ARCH_PEBS_RELOAD : x86_pmu.max_period);
+/* The period to repeat. A reload bypasses x86_perf_event_set_period() and its limits. */
+static u64 pebs_reload_period(struct perf_event *event)
+{
+	s64 period = clamp_t(u64, event->hw.sample_period, 2,
+			     x86_pmu.arch_pebs ? ARCH_PEBS_RELOAD : x86_pmu.max_period);
+
 	if (x86_pmu.limit_period)
 		x86_pmu.limit_period(event, &period);
 
-	/* A rare event's period sinks below what the counter can do. */
-	if (event->attr.freq && period > event->hw.sample_period)
-		event->hw.sample_period = period;
-
-	return period == event->hw.sample_period;
+	return period;
 }
 
-/* A precise event is starting. Take up the core's offer to batch it, if any. */
-void intel_pmu_pebs_batch_start(struct cpu_hw_events *cpuc, struct perf_event *event)
+/* Name what keeps the event out of a batch in which the tick bounds the delay. */
+static const char *pebs_steady_blocker(struct perf_event *event)
 {
-	u64 steady = cpuc->pebs_steady;
-	int idx;
+	/* Opening a sibling can set either flag on a running leader. */
+	if (is_pebs_counter_event_group(event))
+		return "read";
+	if (is_acr_event_group(event))
+		return "counter-reload";
 
-	if (event->hw.batch.limit && intel_pmu_pebs_batch_can_start(cpuc, event))
-		cpuc->pebs_steady |= BIT_ULL(event->hw.idx);
-	else
-		event->hw.batch.limit = 0;
+	/* With this setting there is no fault to tell that RDPMC is in use. */
+	if ((event->hw.flags & PERF_EVENT_FLAG_USER_READ_CNT) &&
+	    static_branch_unlikely(&rdpmc_always_available_key))
+		return "rdpmc";
 
-	/* An NMI only restarts events, and may be in the middle of a drain. */
-	if (!in_nmi() && pebs_needs_pmi(event)) {
-		for_each_pebs_counter(idx, steady)
-			perf_batch_end(cpuc->events[idx]);
+	/* A frequency event keeps the tick going on all CPUs. */
+	if (event->attr.freq)
+		return NULL;
+
+	if (tick_nohz_full_cpu(event->cpu < 0 ? smp_processor_id() : event->cpu))
+		return "tick";
+
+	return pebs_reload_period(event) != event->hw.sample_period ? "period" : NULL;
+}
+
+/*
+ * Name what keeps the records of a precise event from waiting, or return NULL.
+ * With @large, all precise events on the CPU use large PEBS. The threshold and
+ * fdinfo both ask here, so they cannot disagree.
+ *
+ * The words are ABI: see Documentation/admin-guide/perf/intel-pebs-batching.rst.
+ */
+static const char *pebs_blocker(struct perf_event *event, bool large)
+{
+	const char *word = pebs_record_blocker(event, large);
+
+	if (word)
+		return word;
+
+	/* See setup_pebs_time(). The TSC can become unstable at any time. */
+	if ((event->attr.sample_type & PERF_SAMPLE_TIME) &&
+	    !(using_native_sched_clock() && sched_clock_stable()))
+		return "time";
+
+	word = perf_batch_blocker(event, large);
+	if (!word && !large)
+		word = pebs_steady_blocker(event);
+	if (!word && intel_pmu_pebs_max_batch(event->pmu) == 1)
+		word = "max-batch";
+
+	return word;
+}
+
+/* Has any precise event on this CPU a blocker? One that is throttled counts too. */
+static bool pebs_cpu_is_blocked(struct cpu_hw_events *cpuc, bool large)
+{
+	for (int i = 0; i < cpuc->n_events; i++) {
+		struct perf_event *event = cpuc->event_list[i];
+
+		if (event->attr.precise_ip && !event->attr.exclude_host &&
+		    pebs_blocker(event, large))
+			return true;
 	}
 
-	intel_pmu_pebs_batch_update_cb(cpuc);
+	return false;
 }
 
-/* Lower @limit to what the steady events allow. */
-unsigned int intel_pmu_pebs_batch_limit(struct cpu_hw_events *cpuc, unsigned int limit)
+/* For a precise event that is being opened. KVM's write to the guest's buffer. */
+void intel_pmu_pebs_batch_init(struct perf_event *event)
 {
+	bool large = event->hw.flags & PERF_X86_EVENT_LARGE_PEBS;
+
+	if (!event->attr.exclude_host && !pebs_record_blocker(event, large))
+		perf_batch_init(event, large);
+}
+
+/* Each counter has its own size of record. Too low a figure interrupts early. */
+static unsigned int arch_pebs_least_size(struct cpu_hw_events *cpuc)
+{
+	unsigned int size = sizeof(struct arch_pebs_header) + sizeof(struct arch_pebs_basic);
+	u64 common = ~0ULL;
 	int idx;
 
-	if (cpuc->n_pebs != cpuc->n_large_pebs + hweight64(cpuc->pebs_steady))
-		return 1;
+	for_each_pebs_counter(idx, cpuc->pebs_batch.running)
+		common &= cpuc->cfg_c_val[idx];
 
-	for_each_pebs_counter(idx, cpuc->pebs_steady)
-		limit = min(limit, cpuc->events[idx]->hw.batch.limit);
+	if (common & ARCH_PEBS_AUX)
+		size += sizeof(struct arch_pebs_aux);
+	if (common & ARCH_PEBS_GPR)
+		size += sizeof(struct arch_pebs_gprs);
+
+	return size;
+}
+
+/* The end of the buffer is for the records that come while the PMI is on its way. */
+static unsigned int pebs_usable_size(struct cpu_hw_events *cpuc)
+{
+	unsigned int counters = intel_pmu_max_num_pebs(cpuc->pmu);
+	unsigned int size = x86_pmu.pebs_buffer_size;
+
+	if (x86_pmu.flags & PMU_FL_PEBS_ALL)
+		counters += x86_pmu_max_num_counters_fixed(cpuc->pmu);
+
+	return size - max(size / 8, (counters + 1) * cpuc->pebs_record_size);
+}
+
+/* Interrupt after so many @records. To change that, the buffer must be empty. */
+void intel_pmu_pebs_set_threshold(struct cpu_hw_events *cpuc, unsigned int records)
+{
+	union arch_pebs_index old, new = { .en = 1, .thresh = ARCH_PEBS_THRESH_SINGLE };
+	unsigned int bytes = cpuc->pebs_record_size;
+
+	if (cpuc->n_pebs_via_pt)
+		return;
+
+	if (records > 1) {
+		bytes = records * (x86_pmu.arch_pebs ? arch_pebs_least_size(cpuc) : bytes);
+		bytes = min(bytes, pebs_usable_size(cpuc));
+		new.thresh = bytes >> ARCH_PEBS_INDEX_WR_SHIFT;
+	}
+
+	if (!x86_pmu.arch_pebs) {
+		cpuc->ds->pebs_interrupt_threshold = cpuc->ds->pebs_buffer_base + bytes;
+		return;
+	}
+
+	rdmsrq(MSR_IA32_PEBS_INDEX, old.whole);
+	if (!old.en || old.thresh != new.thresh)
+		wrmsrq(MSR_IA32_PEBS_INDEX, new.whole);
+}
+
+/*
+ * Have the hardware load @period after each record of an event that the PMI
+ * restarts otherwise, or end that with 0. The current period runs on as it is.
+ */
+static void pebs_set_reload(struct cpu_hw_events *cpuc, struct perf_event *event, u64 period)
+{
+	if (event->hw.flags & PERF_X86_EVENT_AUTO_RELOAD)
+		return;
+
+	event->hw.reload_period = period;
+	if (x86_pmu.arch_pebs)
+		intel_pmu_arch_pebs_set_reload(cpuc, &event->hw);
+	else
+		intel_pmu_ds_set_reload(cpuc, &event->hw);
+}
+
+/* Does an event ask for a batch, and could all the others join it? */
+static bool pebs_batch_wanted(struct cpu_hw_events *cpuc)
+{
+	bool wanted = false;
+	int idx;
+
+	for_each_pebs_counter(idx, cpuc->pebs_batch.running) {
+		enum perf_batch_state state = cpuc->events[idx]->hw.batch.state;
+
+		if (state == PERF_BATCH_NEVER)
+			return false;
+		wanted |= state == PERF_BATCH_STEADY;
+	}
+
+	/* The tick has to end such a batch, and an idle CPU may have none. */
+	return wanted && !is_idle_task(current);
+}
+
+/* How many of the running events write to the ring buffer of @event. */
+static unsigned int pebs_ring_sharers(struct cpu_hw_events *cpuc, struct perf_event *event)
+{
+	struct perf_buffer *rb = READ_ONCE((event->parent ?: event)->rb);
+	unsigned int sharers = 1;
+	int idx;
+
+	for_each_pebs_counter(idx, cpuc->pebs_batch.running & ~BIT_ULL(event->hw.idx)) {
+		struct perf_event *other = cpuc->events[idx];
+
+		sharers += READ_ONCE((other->parent ?: other)->rb) == rb;
+	}
+
+	return sharers;
+}
+
+/* The least that any running event allows. Adds to the reasons for a flush. */
+static unsigned int pebs_batch_limit(struct cpu_hw_events *cpuc, bool large, unsigned int *until)
+{
+	unsigned int limit = intel_pmu_pebs_max_batch(cpuc->pmu);
+	int idx;
+
+	if (pebs_cpu_is_blocked(cpuc, large))
+		return 0;
+
+	for_each_pebs_counter(idx, cpuc->pebs_batch.running) {
+		struct perf_event *event = cpuc->events[idx];
+		unsigned int branches = 0;
+
+		/* At most: the number, the index, and each entry with its counters. */
+		if (has_branch_stack(event)) {
+			branches = 2 * sizeof(u64) +
+				   x86_pmu.lbr_nr * (sizeof(struct perf_branch_entry) + sizeof(u64));
+		}
+
+		if (event->attr.sample_type & PEBS_PAGE_TABLE_FIELDS)
+			*until |= PERF_FLUSH_UNMAP;
+
+		limit = min(limit, perf_batch_limit(event, large, pebs_ring_sharers(cpuc, event),
+						    branches));
+	}
 
 	return limit;
 }
 
-/* Have the context switch callback for as long as an event is steady. */
-void intel_pmu_pebs_batch_update_cb(struct cpu_hw_events *cpuc)
+/*
+ * A sample gets the ids of the task that is current at its drain. The PMU runs
+ * on through a context switch, and a task can lose its PID before its last one.
+ */
+static bool pebs_task_is_leaving(void)
 {
-	bool needed = cpuc->pebs_steady;
-
-	/*
-	 * An NMI must not touch the list of callbacks. It never makes an event
-	 * steady, so at worst the callback stays until it is next called.
-	 */
-	if (needed == cpuc->pebs_batch_cb || in_nmi())
-		return;
-
-	cpuc->pebs_batch_cb = needed;
-	if (needed)
-		perf_sched_cb_inc(cpuc->pmu);
-	else
-		perf_sched_cb_dec(cpuc->pmu);
+	return !task_curr(current) || current->exit_state;
 }
 
-/* End the batching of the events that have expired. The PMU must be disabled. */
-void intel_pmu_pebs_batch_expire(struct cpu_hw_events *cpuc)
+static noinline void pebs_batch_begin(struct cpu_hw_events *cpuc, bool large)
 {
+	unsigned int until = PERF_FLUSH_TASK | PERF_FLUSH_SHOOTDOWN | PERF_FLUSH_CONTROL;
+	struct pebs_batch *batch = &cpuc->pebs_batch;
+	unsigned int limit;
 	int idx;
 
-	for_each_pebs_counter(idx, cpuc->pebs_steady) {
-		if (perf_batch_expired(cpuc->events[idx]))
-			perf_batch_end(cpuc->events[idx]);
+	/* A record in the buffer has a PMI on its way, which will come back here. */
+	if (cpuc->n_pebs_via_pt || pebs_task_is_leaving() || !pebs_buffer_empty(cpuc))
+		return;
+
+	/* Keep a late PMI from ending the batch while it is half set up. */
+	cpuc->pebs_draining = true;
+	barrier();
+
+	limit = pebs_batch_limit(cpuc, large, &until);
+
+	if (!large) {
+		until |= PERF_FLUSH_SWITCH | PERF_FLUSH_TICK | PERF_FLUSH_WRITE;
+
+		for_each_pebs_counter(idx, batch->running) {
+			struct perf_event *event = cpuc->events[idx];
+
+			/* An event that keeps asking in vain runs out of credit. */
+			if (limit > 1)
+				pebs_set_reload(cpuc, event, pebs_reload_period(event));
+			else
+				perf_batch_ended(event, 0);
+		}
+	}
+
+	if (limit > 1) {
+		intel_pmu_pebs_set_threshold(cpuc, limit);
+		batch->held = batch->running;
+		batch->steady = !large;
+		perf_hold_samples(cpuc->pmu, until);
+	}
+
+	barrier();
+	cpuc->pebs_draining = false;
+}
+
+/* Begin a batch if the running events want and allow one. The PMU is disabled. */
+void intel_pmu_pebs_batch_begin(struct cpu_hw_events *cpuc)
+{
+	struct pebs_batch *batch = &cpuc->pebs_batch;
+	bool large = pebs_all_large(cpuc);
+
+	batch->due = false;
+	if (!batch->held && batch->running && (large || pebs_batch_wanted(cpuc)))
+		pebs_batch_begin(cpuc, large);
+}
+
+/* The output of a steady batch of @records has taken @ns. */
+void intel_pmu_pebs_batch_took(struct cpu_hw_events *cpuc, u64 ns, unsigned int records)
+{
+	struct pebs_batch *batch = &cpuc->pebs_batch;
+
+	/* One drain that was held up must not upset the periods of the next. */
+	batch->sample_ns = min(div_u64(ns, records), 2ULL * batch->sample_ns + 256);
+
+	/* perf_event_nmi_handler() times a PMI as a whole. */
+	if (!in_nmi())
+		perf_sample_events_took(ns, records);
+}
+
+/* The buffer has been emptied of its @records. Go back to a PMI for each. */
+void intel_pmu_pebs_batch_end(struct cpu_hw_events *cpuc, unsigned int records)
+{
+	struct pebs_batch *batch = &cpuc->pebs_batch;
+	u64 held = batch->held;
+	int idx;
+
+	if (!held)
+		return;
+
+	batch->held = 0;
+	batch->due = true;
+	perf_hold_samples(cpuc->pmu, 0);
+	intel_pmu_pebs_set_threshold(cpuc, 1);
+
+	if (!batch->steady)
+		return;
+
+	/* A throttle in the middle of a drain can have stopped some. */
+	for_each_pebs_counter(idx, held & cpuc->pebs_enabled) {
+		pebs_set_reload(cpuc, cpuc->events[idx], 0);
+		perf_batch_ended(cpuc->events[idx], records);
 	}
 }
 
-/* A task is being switched out. */
-void intel_pmu_pebs_batch_switch(struct cpu_hw_events *cpuc)
+/* End the batch. Only if @renew, or if the PMU was disabled, can another begin before a PMI. */
+static void pebs_flush(struct cpu_hw_events *cpuc, bool renew)
 {
-	int idx;
+	int enabled;
 
-	for_each_pebs_counter(idx, cpuc->pebs_steady)
-		perf_batch_charge(cpuc->events[idx], PERF_BATCH_SWITCH_COST);
+	/* Whatever this has interrupted leaves the buffer empty. */
+	if (cpuc->pebs_draining)
+		return;
 
-	intel_pmu_pebs_batch_expire(cpuc);
-	intel_pmu_pebs_batch_update_cb(cpuc);
+	enabled = __intel_pmu_quiesce();
+
+	if (pebs_buffer_empty(cpuc))
+		intel_pmu_pebs_batch_end(cpuc, 0);
+	else
+		intel_pmu_drain_pebs_buffer();
+
+	if (enabled && !renew)
+		cpuc->pebs_batch.due = false;
+
+	__intel_pmu_resume(enabled);
+}
+
+void intel_pmu_pebs_batch_flush(struct cpu_hw_events *cpuc)
+{
+	pebs_flush(cpuc, false);
+}
+
+void intel_pmu_pebs_flush_samples(unsigned int reason)
+{
+	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
+
+	/* These change nothing about the next batch. */
+	if ((reason & (PERF_FLUSH_UNMAP | PERF_FLUSH_SHOOTDOWN)) && pebs_buffer_empty(cpuc))
+		return;
+
+	/* The other record is yet to be written, and will bring a wakeup nearer. */
+	pebs_flush(cpuc, reason != PERF_FLUSH_WRITE);
+}
+
+/* This is for large PEBS. Any other batch ends with PERF_FLUSH_SWITCH. */
+void intel_pmu_pebs_sched_task(struct perf_event_pmu_context *pmu_ctx, bool sched_in)
+{
+	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
+
+	if (sched_in) {
+		cpuc->pebs_batch.due = true;
+	} else if (cpuc->pebs_batch.held) {
+		intel_pmu_pebs_batch_flush(cpuc);
+		cpuc->pebs_batch.due = false;
+	}
+}
+
+struct pebs_verdict_query {
+	struct perf_event	*event;
+	const char		*word;
+};
+
+/* Ask what intel_pmu_pebs_batch_begin() would, with the event among those running. */
+static void pebs_find_blocker(void *info)
+{
+	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
+	struct pebs_verdict_query *query = info;
+	struct perf_event *event = query->event;
+	bool large = event->hw.flags & PERF_X86_EVENT_AUTO_RELOAD;
+
+	query->word = pebs_blocker(event, large);
+	if (query->word || (event->cpu != smp_processor_id() && event->oncpu != smp_processor_id()))
+		return;
+
+	large &= cpuc->n_pebs == cpuc->n_large_pebs;
+	if (pebs_blocker(event, large) || pebs_cpu_is_blocked(cpuc, large))
+		query->word = "neighbour";
+}
+
+void intel_pmu_pebs_show_fdinfo(struct perf_event *event, struct seq_file *m)
+{
+	struct pebs_verdict_query query = { .event = event };
+	int cpu = event->cpu < 0 ? READ_ONCE(event->oncpu) : event->cpu;
+
+	if (!event->attr.precise_ip)
+		return;
+
+	/* An event that is on no CPU has no neighbours, and any CPU can answer. */
+	if (cpu < 0 || smp_call_function_single(cpu, pebs_find_blocker, &query, 1)) {
+		guard(irqsave)();
+		pebs_find_blocker(&query);
+	}
+
+	seq_printf(m, "pebs_batch:\t%s\n", query.word ? "no" : "yes");
+	if (query.word)
+		seq_printf(m, "pebs_batch_blocker:\t%s\n", query.word);
 }

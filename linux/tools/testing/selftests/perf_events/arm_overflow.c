@@ -154,7 +154,10 @@ TEST_F(arm_overflow, two_frequencies)
 	EXPECT_LE(distance(finish_ring(ring).samples, wanted), wanted / 10);
 }
 
-/* Where samples do not give their period, each is one, and the rest are lost. */
+/*
+ * Without PERF_SAMPLE_PERIOD, each sample stands for one period, and all other
+ * periods must be reported as lost.
+ */
 TEST_F(arm_overflow, periods_accounted_for)
 {
 	struct perf_event_attr attr = period_attr(PERIOD);
@@ -179,7 +182,10 @@ TEST_F(arm_overflow, periods_accounted_for)
 	EXPECT_LE(distance(totals.samples + totals.lost, periods), periods / 100);
 }
 
-/* A frequency event starts with a period of 1, but owes no sample for each. */
+/*
+ * A frequency event starts with a period of 1. The periods that a sample then
+ * skips must not be reported as lost.
+ */
 TEST_F(arm_overflow, frequency_loses_no_periods)
 {
 	struct perf_event_attr attr = freq_attr(1000);
@@ -333,8 +339,9 @@ TEST_F(arm_overflow, stopped_by_own_sample)
 }
 
 /*
- * An NMI can come in the middle of a read. That shows if the one before it had
- * the same latency, so spend the periods between in reads of another event.
+ * A pseudo-NMI can interrupt a read. That corrupts the count only if the
+ * previous NMI had the same latency, so spend the periods in between reading
+ * another event.
  */
 TEST_F_TIMEOUT(arm_overflow, read_at_overflow, TIMEOUT)
 {
@@ -360,7 +367,10 @@ TEST_F_TIMEOUT(arm_overflow, read_at_overflow, TIMEOUT)
 		for (int n = 7 + rand() % 8; n; n--)
 			read_event(other);
 
-		/* Or that NMI would always be at one place in those reads. */
+		/*
+		 * Add a random delay, or the NMI would always hit the same
+		 * point of those reads.
+		 */
 		for (int n = rand() % 200; n; n--)
 			rand();
 	}

@@ -3,6 +3,7 @@
 #ifndef PEBS_BATCH_H
 #define PEBS_BATCH_H
 
+#include <ctype.h>
 #include <linux/bpf.h>
 
 #include "sample_rate.h"
@@ -59,6 +60,24 @@ static inline struct perf_event_attr untimed_freq_attr(uint64_t freq)
 	return attr;
 }
 
+/* Could an event with these plain fields batch on this CPU? */
+static inline bool can_batch(const struct perf_event_attr *attr)
+{
+	char full[8] = "";
+	int fd;
+
+	if (!attr->freq && (attr->watermark || !attr->wakeup_events))
+		return true;
+
+	/* Only a frequency event keeps the tick of a nohz_full CPU going. */
+	fd = open("/sys/devices/system/cpu/nohz_full", O_RDONLY);
+	if (fd >= 0) {
+		MUST(read(fd, full, 1));
+		close(fd);
+	}
+	return pebs_status_is_exact() && (attr->freq || !isdigit(full[0]));
+}
+
 /* The last CPU that we may move to, other than this one, or -1. */
 static inline int other_cpu(void)
 {
@@ -90,6 +109,52 @@ static inline uint64_t pmis(void)
 	}
 	fclose(file);
 	return n;
+}
+
+/* "yes", the blocker, "no keys", or "malformed" for any other mix of the keys. */
+static inline const char *batch_verdict(int fd)
+{
+	char path[64], line[128], batch[32] = "";
+	static char blocker[32];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
+	file = fopen(path, "r");
+	MUST(file ? 0 : -1);
+	blocker[0] = 0;
+	while (fgets(line, sizeof(line), file)) {
+		if (sscanf(line, "pebs_batch:%*1[\t]%31[^\n]", batch) != 1)
+			sscanf(line, "pebs_batch_blocker:%*1[\t]%31[^\n]", blocker);
+	}
+	fclose(file);
+
+	if (blocker[0])
+		return strcmp(batch, "no") ? "malformed" : blocker;
+	if (batch[0])
+		return strcmp(batch, "yes") ? "malformed" : "yes";
+	return "no keys";
+}
+
+/* The count by the recipe in the UAPI header, or 0 if RDPMC is not on offer. */
+static inline uint64_t user_count(struct perf_event_mmap_page *page)
+{
+	uint64_t count = 0;
+#ifdef __x86_64__
+	uint32_t seq, index;
+	int unused;
+
+	do {
+		seq = __atomic_load_n(&page->lock, __ATOMIC_ACQUIRE);
+		index = page->index;
+		if (!page->cap_user_rdpmc || !index)
+			return 0;
+		unused = 64 - page->pmc_width;
+		count = page->offset + ((int64_t)(__builtin_ia32_rdpmc(index - 1) << unused) >>
+					unused);
+		__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	} while (__atomic_load_n(&page->lock, __ATOMIC_ACQUIRE) != seq);
+#endif
+	return count;
 }
 
 /* A BPF program that counts its runs, and lets no sample through. */

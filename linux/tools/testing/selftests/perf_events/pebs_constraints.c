@@ -78,7 +78,10 @@ static bool is_refused(uint64_t config, int precise)
 	return sys_perf_event_open(&attr, 0, -1) < 0 && errno == EINVAL;
 }
 
-/* Without its tag, an event's samples say nothing of the access. */
+/*
+ * Return the mem_op of the event's first sample. The kernel reports a load or a
+ * store only if the event matched its entry in the PEBS constraint table.
+ */
 static uint64_t first_memory_op(uint64_t config)
 {
 	struct perf_event_attr attr = raw_attr(config, 1), aux = raw_attr(0x8203, 0);
@@ -197,12 +200,19 @@ TEST_F(constraints, neighbour_replaced)
 	struct event gone, event, last;
 	uint64_t before;
 
-	/* Without one of the same weight that stays, the last would only be refused. */
+	/*
+	 * Keep another event with the same constraint weight on the PMU.
+	 * Without it, the bug would only make the last event fail to be
+	 * scheduled.
+	 */
 	MUST(sys_perf_event_open(&attr, 0, -1));
 	gone.fd = MUST(sys_perf_event_open(&attr, 0, -1));
 	event.fd = MUST(sys_perf_event_open(&attr, 0, -1));
 
-	/* Instructions may use a fixed counter. A pinned one would reschedule all. */
+	/*
+	 * The instructions event may use a fixed counter. Do not pin it, as
+	 * enabling a pinned event reschedules all the others.
+	 */
 	attr = raw_attr(0x00c0, !is_one_of(IVYBRIDGE HASWELL SKYLAKE));
 	attr.pinned = 0;
 	attr.disabled = 1;

@@ -191,30 +191,6 @@ TEST_F(pebs_control, cap_from_other_cpu)
 	expect_caps(_metadata, self, set_cap_from_afar);
 }
 
-/* "yes", the blocker, "no keys", or "malformed" for any other mix of the keys. */
-static const char *verdict(struct event *event)
-{
-	char path[64], line[128], batch[32] = "";
-	static char blocker[32];
-	FILE *file;
-
-	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", event->fd);
-	file = fopen(path, "r");
-	MUST(file ? 0 : -1);
-	blocker[0] = 0;
-	while (fgets(line, sizeof(line), file)) {
-		if (sscanf(line, "pebs_batch:%*1[\t]%31[^\n]", batch) != 1)
-			sscanf(line, "pebs_batch_blocker:%*1[\t]%31[^\n]", blocker);
-	}
-	fclose(file);
-
-	if (blocker[0])
-		return strcmp(batch, "no") ? "malformed" : blocker;
-	if (batch[0])
-		return strcmp(batch, "yes") ? "malformed" : "yes";
-	return "no keys";
-}
-
 /* Of a running event, which is then closed. */
 static const char *verdict_of_fd(int fd)
 {
@@ -222,7 +198,7 @@ static const char *verdict_of_fd(int fd)
 	const char *word;
 
 	event_enable(&event);
-	word = verdict(&event);
+	word = batch_verdict(event.fd);
 	event_close(&event);
 	return word;
 }
@@ -246,7 +222,7 @@ static const char *if_exact(const char *word)
 TEST_F(pebs_control, fdinfo_precise_only)
 {
 	self->event = event_open(&self->attr, true);
-	EXPECT_STREQ(verdict(&self->event), "yes");
+	EXPECT_STREQ(batch_verdict(self->event.fd), "yes");
 	EXPECT_STREQ(verdict_of(&self->attr), "yes");
 	self->attr.precise_ip = 0;
 	EXPECT_STREQ(verdict_of(&self->attr), "no keys");
@@ -261,8 +237,7 @@ TEST_F(pebs_control, fdinfo_fields)
 		{ PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU,	"yes" },
 		{ PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT,	"yes" },
 		{ PERF_SAMPLE_CALLCHAIN,	"callchain" },
-		{ PERF_SAMPLE_PHYS_ADDR,	"physical-address" },
-		{ PERF_SAMPLE_CODE_PAGE_SIZE,	"page-size" },
+		{ PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_CODE_PAGE_SIZE,		"yes" },
 		{ PERF_SAMPLE_DATA_PAGE_SIZE,	"page-size" },
 		{ PERF_SAMPLE_CGROUP,		"cgroup" },
 		{ PERF_SAMPLE_RAW,		"raw" },
@@ -324,6 +299,10 @@ TEST_F(pebs_control, fdinfo_wakeups)
 	EXPECT_STREQ(verdict_of(&self->attr), if_exact("yes"));
 	/* Only large PEBS can use counter snapshots. */
 	EXPECT_STREQ(verdict_with(self->attr, PERF_SAMPLE_READ), if_exact("read"));
+	self->attr.sample_period = 1;
+	self->attr.exclude_user = 1;
+	EXPECT_STREQ(verdict_of(&self->attr), if_exact("period"));
+	self->attr = period_attr(PERIOD);
 
 	self->attr.watermark = 1;
 	self->attr.wakeup_watermark = 1;
@@ -332,12 +311,20 @@ TEST_F(pebs_control, fdinfo_wakeups)
 	EXPECT_STREQ(verdict_of(&self->attr), "yes");
 }
 
-TEST_F(pebs_control, fdinfo_own_event)
+/* Once a process has used RDPMC, that goes for each event that it maps. */
+TEST_F(pebs_control, fdinfo_rdpmc)
 {
-	EXPECT_STREQ(verdict_of_fd(MUST(sys_perf_event_open(&self->attr, 0, -1))), "yes");
 	self->attr.wakeup_events = 64;
-	EXPECT_STREQ(verdict_of_fd(MUST(sys_perf_event_open(&self->attr, 0, -1))),
-		     if_exact("rdpmc"));
+	self->event = event_map(MUST(sys_perf_event_open(&self->attr, 0, -1)), 16);
+	event_enable(&self->event);
+	if (!self->event.page->cap_user_rdpmc)
+		SKIP(return, "needs RDPMC to be enabled in sysfs");
+
+	EXPECT_STREQ(batch_verdict(self->event.fd), if_exact("yes"));
+	user_count(self->event.page);
+	EXPECT_STREQ(batch_verdict(self->event.fd), if_exact("rdpmc"));
+	event_close(&self->event);
+	EXPECT_STREQ(verdict_of(&self->attr), if_exact("rdpmc"));
 }
 
 /* The period has had no time to settle. */
@@ -352,13 +339,15 @@ TEST_F(pebs_control, fdinfo_frequency)
 	}
 
 	EXPECT_STREQ(verdict_of(&self->attr), "yes");
-	EXPECT_STREQ(verdict_of_fd(MUST(sys_perf_event_open(&self->attr, 0, -1))), "rdpmc");
+	EXPECT_STREQ(verdict_with(self->attr, PERF_SAMPLE_PHYS_ADDR), "physical-address");
+	EXPECT_STREQ(verdict_with(self->attr, PERF_SAMPLE_CODE_PAGE_SIZE), "page-size");
 
 	event->fd = open_watched(&self->attr, -1);
+	EXPECT_STREQ(batch_verdict(event->fd), "ring");
 	event->page = (void *)MUST(mmap(NULL, 17 * getpagesize(), PROT_READ, MAP_SHARED,
 					event->fd, 0));
 	event_enable(event);
-	EXPECT_STREQ(verdict(event), "overwrite");
+	EXPECT_STREQ(batch_verdict(event->fd), "overwrite");
 }
 
 static void start(FIXTURE_DATA(pebs_control) * self)
@@ -376,7 +365,7 @@ TEST_F(pebs_control, fdinfo_bpf)
 
 	start(self);
 	ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_SET_BPF, filter.prog), 0);
-	EXPECT_STREQ(verdict(&self->event), "bpf");
+	EXPECT_STREQ(batch_verdict(self->event.fd), "bpf");
 }
 
 TEST_F(pebs_control, fdinfo_sigtrap)
@@ -389,25 +378,25 @@ TEST_F(pebs_control, fdinfo_refresh)
 {
 	start(self);
 	ASSERT_EQ(ioctl(self->event.fd, PERF_EVENT_IOC_REFRESH, 1000), 0);
-	EXPECT_STREQ(verdict(&self->event), "refresh");
+	EXPECT_STREQ(batch_verdict(self->event.fd), "refresh");
 }
 
 TEST_F(pebs_control, fdinfo_async)
 {
 	start(self);
 	event_count_sigio(&self->event);
-	EXPECT_STREQ(verdict(&self->event), "async");
+	EXPECT_STREQ(batch_verdict(self->event.fd), "async");
 	ASSERT_EQ(fcntl(self->event.fd, F_SETFL, 0), 0);
-	EXPECT_STREQ(verdict(&self->event), "yes");
+	EXPECT_STREQ(batch_verdict(self->event.fd), "yes");
 }
 
 TEST_F(pebs_control, fdinfo_cap)
 {
 	start(self);
 	write_number(MAX_BATCH, 1);
-	EXPECT_STREQ(verdict(&self->event), "max-batch");
+	EXPECT_STREQ(batch_verdict(self->event.fd), "max-batch");
 	write_number(MAX_BATCH, 2);
-	EXPECT_STREQ(verdict(&self->event), "yes");
+	EXPECT_STREQ(batch_verdict(self->event.fd), "yes");
 }
 
 TEST_F(pebs_control, fdinfo_neighbour)
@@ -418,12 +407,12 @@ TEST_F(pebs_control, fdinfo_neighbour)
 	attr.wakeup_events = 1;
 	other = event_open(&attr, true);
 	start(self);
-	EXPECT_STREQ(verdict(&self->event), "yes");
+	EXPECT_STREQ(batch_verdict(self->event.fd), "yes");
 	event_enable(&other);
-	EXPECT_STREQ(verdict(&self->event), "neighbour");
-	EXPECT_STREQ(verdict(&other), if_exact("wakeup-events"));
+	EXPECT_STREQ(batch_verdict(self->event.fd), "neighbour");
+	EXPECT_STREQ(batch_verdict(other.fd), if_exact("wakeup-events"));
 	event_disable(&other);
-	EXPECT_STREQ(verdict(&self->event), "yes");
+	EXPECT_STREQ(batch_verdict(self->event.fd), "yes");
 }
 
 TEST_HARNESS_MAIN

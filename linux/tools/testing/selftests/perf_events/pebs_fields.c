@@ -97,6 +97,58 @@ TEST_F(pebs_fields, phys_addr_after_munmap)
 	EXPECT_EQ(stale, 0);
 }
 
+/* A write to the zero page puts another in its place, with no munmap(). */
+TEST_F(pebs_fields, phys_addr_after_copy_on_write)
+{
+	long *page = (void *)MUST(mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE,
+				       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+	uint64_t addresses[2 * SAMPLES + 2], samples = 0, misplaced = 0, before = pmis();
+	struct sample s;
+
+	self->attr.type = PERF_TYPE_RAW;
+	self->attr.config = 0x81d0;	/* loads */
+	start(self, PERF_SAMPLE_PHYS_ADDR);
+	loads(page + 1, EVENTS);
+	__atomic_store_n(page, 1, __ATOMIC_SEQ_CST);
+	loads(page + 1, EVENTS);
+	event_disable(&self->event);
+	EXPECT_LE(pmis() - before, SAMPLES / 10);
+
+	while (samples < ARRAY_SIZE(addresses) && next(self, &s))
+		addresses[samples++] = s.phys_addr;
+	ASSERT_GE(samples, 2 * SAMPLES);
+	EXPECT_NE(addresses[samples - 1], 0);
+	for (int i = 0; i < SAMPLES; i++)
+		misplaced += addresses[i] == addresses[samples - 1];
+	EXPECT_EQ(misplaced, 0);
+}
+
+/* The record that reports a loss must not give the next sample the drain's time. */
+TEST_F(pebs_fields, time_after_loss)
+{
+	uint64_t last = 0, back = 0, losses = 0;
+	struct sample s;
+
+	self->attr.sample_type |= PERF_SAMPLE_TIME;
+	self->attr.sample_period = PERIOD / 10;
+	self->attr.sample_id_all = 1;
+	self->event = event_map(open_watched(&self->attr, -1), 1);
+	event_enable(&self->event);
+	for (int i = 0; i < 3; i++) {
+		branches(0, EVENTS / 2);
+		event_count(&self->event);
+		while (next(self, &s)) {
+			losses += s.header.type == PERF_RECORD_LOST;
+			if (s.header.type != PERF_RECORD_SAMPLE)
+				continue;
+			back += s.time < last;
+			last = s.time;
+		}
+	}
+	EXPECT_GT(losses, 0);
+	EXPECT_EQ(back, 0);
+}
+
 TEST_F(pebs_fields, code_page_size_after_munmap)
 {
 	void (*copy)(long owner, uint64_t n) = map_page(PROT_EXEC);

@@ -5,8 +5,6 @@
  */
 #define _GNU_SOURCE
 
-#include <poll.h>
-
 #include "kselftest_harness.h"
 #include "pebs_batch.h"
 
@@ -331,7 +329,7 @@ TEST_F(pebs_freq, in_ring_before_pause)
 		  (on_model() ? 0 : self->totals.periods / 100));
 }
 
-/* A reader that answers its wakeups loses nothing, and the limit on rates stays. */
+/* A reader that empties a half-full ring loses nothing, and the limit on rates stays. */
 TEST_F(pebs_freq, small_ring)
 {
 	long max_rate = read_number(MAX_RATE);
@@ -343,10 +341,8 @@ TEST_F(pebs_freq, small_ring)
 	self->start = model_read();
 	event_enable(&self->event);
 	for (int i = 0; i < 500; i++) {
-		struct pollfd wakeup = { .fd = self->event.fd, .events = POLLIN };
-
 		work_for(MS / 5);
-		if (MUST(poll(&wakeup, 1, 0)))
+		if (self->event.page->data_head - self->event.page->data_tail > getpagesize() / 2)
 			collect(self);
 	}
 	finish(_metadata, self, 0);
@@ -439,6 +435,7 @@ TEST_F(pebs_freq, bpf_sees_every_sample)
 	work_for(WARM_UP);
 	event_disable(&self->event);
 	EXPECT_EQ(collect(self), 0);
+	EXPECT_GE(filter_runs(&filter), variant->freq * WARM_UP / (2000 * MS));
 }
 
 TEST_F(pebs_freq, refresh_stops_in_time)
@@ -486,29 +483,7 @@ TEST_F(pebs_freq, callchain_for_every_sample)
 	EXPECT_GT(samples, 100);
 }
 
-/* The count by the recipe in the UAPI header, or 0 if RDPMC is not on offer. */
-static uint64_t user_count(struct perf_event_mmap_page *page)
-{
-	uint64_t count = 0;
-#ifdef __x86_64__
-	uint32_t seq, index;
-	int unused;
-
-	do {
-		seq = __atomic_load_n(&page->lock, __ATOMIC_ACQUIRE);
-		index = page->index;
-		if (!page->cap_user_rdpmc || !index)
-			return 0;
-		unused = 64 - page->pmc_width;
-		count = page->offset + ((int64_t)(__builtin_ia32_rdpmc(index - 1) << unused) >>
-					unused);
-		__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	} while (__atomic_load_n(&page->lock, __ATOMIC_ACQUIRE) != seq);
-#endif
-	return count;
-}
-
-/* RDPMC is right wherever it is offered, and a task that measures itself has it. */
+/* RDPMC is on offer, and right from its first use, when samples are waiting. */
 TEST_F(pebs_freq, rdpmc)
 {
 	struct perf_event_attr plain = { .size = sizeof(plain), .exclude_kernel = 1 };
@@ -529,9 +504,24 @@ TEST_F(pebs_freq, rdpmc)
 
 		work_for(MS);
 		count = user_count(self->event.page);
-		if (count || !variant->cpu_wide)
-			EXPECT_LE(distance(count, event_count(&self->event)), count / 1000);
+		EXPECT_LE(distance(count, event_count(&self->event)), count / 1000);
 	}
+}
+
+/* The first RDPMC faults, to end batching. Any other such fault is still fatal. */
+TEST_F(pebs_freq, other_fault)
+{
+	int status;
+
+	if (!MUST(fork())) {
+		start(self, variant->cpu_wide);
+#ifdef __x86_64__
+		asm volatile("hlt");
+#endif
+		_exit(0);
+	}
+	MUST(wait(&status));
+	EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
 }
 
 TEST_HARNESS_MAIN

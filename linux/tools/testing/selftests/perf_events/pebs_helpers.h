@@ -176,10 +176,7 @@ static inline struct event event_map(int fd, size_t pages)
 	};
 }
 
-/*
- * Open an event on the calling task from another process, as perf record does.
- * An event that a process opens on itself is not batched.
- */
+/* Open an event on the calling task from another process, as perf record does. */
 static inline int open_watched_on(struct perf_event_attr *attr, int cpu, int leader)
 {
 	pid_t target = gettid();

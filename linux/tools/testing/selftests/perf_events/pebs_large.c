@@ -147,6 +147,40 @@ TEST_F(pebs_large, exit_path)
 	EXPECT_LE(nameless[0], nameless[1] + 200);
 }
 
+/* The records of a task that tears down its memory can wait like any others. */
+TEST_F(pebs_large, exit_is_batched)
+{
+	struct model_truth before;
+	int there[2], back[2];
+	struct event event;
+	char byte = 0;
+
+	if (!on_model())
+		SKIP(return, "needs the ground truth of an emulated PMU");
+
+	MUST(pipe(there));
+	MUST(pipe(back));
+	if (!MUST(fork())) {
+		MUST(mmap(NULL, 100 << 20, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
+		MUST(write(back[1], &byte, 1));
+		_exit(read(there[0], &byte, 1));
+	}
+	MUST(read(back[0], &byte, 1));
+
+	self->attr.exclude_kernel = 0;
+	self->attr.sample_period = 1009;
+	event = event_open(&self->attr, true);
+	event_enable(&event);
+	before = model_read();
+	MUST(write(there[1], &byte, 1));
+	MUST(wait(NULL));
+	event_disable(&event);
+
+	event_collect(&event, &self->attr, &self->totals);
+	EXPECT_LT(10 * (model_read().pmis - before.pmis), self->totals.samples);
+}
+
 TEST_F(pebs_large, exec)
 {
 	struct event event;

@@ -303,7 +303,7 @@ TEST_F(reader, unbatched_wakeups)
 TEST_F(reader, wakeup_events)
 {
 	self->attr.wakeup_events = 64;
-	EXPECT_GE(check_wakeups(_metadata, &self->attr), pebs_status_is_exact() ? 50 : 0);
+	EXPECT_GE(check_wakeups(_metadata, &self->attr), can_batch(&self->attr) ? 50 : 0);
 }
 
 TEST_F(reader, wakeup_events_frequency)
@@ -352,8 +352,9 @@ TEST_F(reader, mix)
 	work_for(WARM_UP);
 	before = pmis();
 	samples = expect_wakeups(_metadata, &attrs[2], &events[2]);
-	/* At HZ=1000, the frequency event allows only ten records. */
-	EXPECT_LE(3 * (pmis() - before) / slowdown(), samples);
+	/* At HZ=1000, the frequency event allows only seven records. */
+	if (can_batch(&attrs[2]))
+		EXPECT_LE(3 * (pmis() - before) / slowdown(), samples);
 
 	samples = 0;
 	for (int i = 0; i < 3; i++) {
@@ -396,7 +397,6 @@ TEST_F(reader, slow_handler_lowers_max_rate)
 	}
 }
 
-/* These are few interrupts, but they would take most of the CPU. */
 /* A sibling's timer throttles the group, and so stops it with the PMU running. */
 TEST_F(reader, throttled_by_timer)
 {
@@ -441,13 +441,32 @@ TEST_F(reader, throttled_by_timer)
 	}
 }
 
+/* These are few interrupts, but they would take most of the CPU, after a first burst. */
 TEST_F(reader, batches_are_throttled)
 {
+	struct event event;
+
 	set_rate_limit(HIGH_RATE, 25);
 	self->attr.sample_period = 100;
-	sample_for(&self->attr, 40000 * 100, &self->totals);
+	event = event_open(&self->attr, true);
+	event_enable(&event);
+	for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ticks(50);
+	     !self->totals.lost && clock_ns(CLOCK_MONOTONIC) < end;) {
+		branches(0, 100000);
+		event_collect(&event, &self->attr, &self->totals);
+	}
+	event_disable(&event);
 	EXPECT_GT(self->totals.lost, 0);
-	EXPECT_LT(self->totals.samples, 30000);
+}
+
+/* The interrupts that a watermark asks for do not count against the limit. */
+TEST_F(reader, watermark_is_not_throttled)
+{
+	set_rate_limit(2000, 0);
+	self->attr.watermark = 1;
+	self->attr.wakeup_watermark = 200;
+	sample_for(&self->attr, SAMPLES * PERIOD, &self->totals);
+	EXPECT_ALL(self->totals.samples);
 }
 
 TEST_F(reader, throttled_above_max_rate)
@@ -560,7 +579,7 @@ TEST_F(prompt, reader)
 	}
 	MUST(wait(NULL));
 
-	if (!variant->wakeup_events || pebs_status_is_exact())
+	if (can_batch(&attr))
 		EXPECT_LE(variant->samples_per_pmi * (pmis() - before), t.samples);
 	EXPECT_ALL(t.owned);
 	EXPECT_EQ(t.wrong_task, 0);

@@ -124,7 +124,7 @@ static void expect_batched(struct __test_metadata *_metadata, FIXTURE_DATA(pebs_
 	uint64_t taken = pmis() - self->pmis_before;
 
 	TH_LOG("%d PMIs for %d samples", (int)taken, (int)samples);
-	if (!(self->attr.freq || self->attr.wakeup_events) || pebs_status_is_exact())
+	if (can_batch(&self->attr))
 		EXPECT_LE(samples_per_pmi * taken / slowdown(), samples);
 }
 
@@ -202,6 +202,59 @@ TEST_F(pebs_sched, cgroup)
 	finish(_metadata, self, variant->samples_per_pmi, 0);
 	MUST(kill(outsider, SIGKILL));
 	MUST(wait(NULL));
+}
+
+struct runner {
+	void (*code)(long owner, uint64_t n);
+	bool done, stop;
+};
+
+/* Run the code, and then stay on the CPU without many more branches. */
+static void *run_code(void *arg)
+{
+	struct runner *runner = arg;
+
+	runner->code(0, 50 * PERIOD);
+	__atomic_store_n(&runner->done, true, __ATOMIC_RELEASE);
+	while (!__atomic_load_n(&runner->stop, __ATOMIC_ACQUIRE))
+		sparse_branches(0, 10);
+	return NULL;
+}
+
+/* Code is replaced. The samples that another CPU took in it must be out by then. */
+TEST_F(pebs_sched, code_replaced)
+{
+	int prot = PROT_READ | PROT_WRITE | PROT_EXEC, flags = MAP_PRIVATE | MAP_ANONYMOUS;
+	void *page = (void *)MUST(mmap(NULL, getpagesize(), prot, flags, -1, 0));
+	int here = sched_getcpu(), there = other_cpu();
+	struct runner runner = { .code = page };
+	uint64_t late = 0;
+	pthread_t thread;
+	struct sample s;
+
+	if (there < 0)
+		SKIP(return, "needs two CPUs");
+
+	memcpy(page, branches, (uintptr_t)branches_end + 1 - (uintptr_t)branches);
+	self->event = event_map(MUST(sys_perf_event_open(&self->attr, -1, there)), RING_PAGES);
+	event_enable(&self->event);
+	MUST(move_to_cpu(there));
+	work_for(WARM_UP);
+	MUST(-pthread_create(&thread, NULL, run_code, &runner));
+	MUST(move_to_cpu(here));
+	while (!__atomic_load_n(&runner.done, __ATOMIC_ACQUIRE))
+		usleep(100);
+
+	MUST(mmap(page, getpagesize(), prot, flags | MAP_FIXED, -1, 0));
+	event_collect(&self->event, &self->attr, &self->totals);
+	event_disable(&self->event);
+	__atomic_store_n(&runner.stop, true, __ATOMIC_RELEASE);
+	pthread_join(thread, NULL);
+
+	while (event_next(&self->event, self->attr.sample_type, &s))
+		late += s.header.type == PERF_RECORD_SAMPLE && s.ip - (uintptr_t)page < getpagesize();
+	EXPECT_GT(self->totals.samples, 0);
+	EXPECT_EQ(late, 0);
 }
 
 /* Move to a CPU that can be taken offline, and return it, or -1. */

@@ -53,7 +53,7 @@ static uint64_t index_step(CPUX86State *env, const PEBSRecord *rec)
     return fault_due(env, INTEL_PMU_FAULT_INDEX) ? FAULT_JUMP : rec->len * 8;
 }
 
-/* Both return false if the record was dropped, and add to @raised. */
+/* Both return false if the record does not fit, and add to @raised. */
 static bool store_in_ds(CPUX86State *env, DebugStore *ds, PEBSRecord *rec,
                         uint64_t *raised)
 {
@@ -163,6 +163,28 @@ static void log_record(CPUX86State *env, const PEBSRecord *rec)
     }
 }
 
+/*
+ * With a full buffer the assist is skipped, and the counters run on from zero.
+ * They stay armed, except on Goldmont, which clears their status bits.
+ */
+static void skip_assist(CPUX86State *env, uint32_t fired)
+{
+    IntelPMUState *pmu = &env->intel_pmu;
+    uint32_t rest;
+    int i;
+
+    for_each_counter(i, rest, fired) {
+        IntelPMUCounter *c = &pmu->counter[i];
+
+        pmu_config(env)->truth->counter[i].dropped += !c->skipped;
+        c->skipped = true;
+        if (pmu_config(env)->pebs_full_disarms) {
+            c->armed = false;
+            pmu->global_status &= ~pmu_global_bit(i);
+        }
+    }
+}
+
 bool intel_pebs_assist(CPUX86State *env, uint32_t fired, uint64_t ip)
 {
     const IntelPMUConfig *config = pmu_config(env);
@@ -186,9 +208,11 @@ bool intel_pebs_assist(CPUX86State *env, uint32_t fired, uint64_t ip)
     } else {
         written = store_in_ds(env, &ds, &rec, &raised);
     }
-    if (written) {
-        log_record(env, &rec);
+    if (!written) {
+        skip_assist(env, fired);
+        return false;
     }
+    log_record(env, &rec);
     pmu->global_status |= raised;
     pmi = raised;
 
@@ -196,8 +220,7 @@ bool intel_pebs_assist(CPUX86State *env, uint32_t fired, uint64_t ip)
         IntelPMUCounter *c = &pmu->counter[i];
 
         if (fired & BIT(i)) {
-            config->truth->counter[i].written += written;
-            config->truth->counter[i].dropped += !written;
+            config->truth->counter[i].written++;
             /* The overflow interrupt of a PEBS counter follows its assist. */
             pmi |= pmu_control(pmu, i, EVTSEL_INT, FIXED_INT);
         } else if (!(c->armed && bystanders)) {

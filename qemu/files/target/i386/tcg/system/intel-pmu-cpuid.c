@@ -25,8 +25,10 @@ static const IntelPMUModel models[] = {
     { "haswell",          3, 4, 3, 0x32c4 },
     { "skylake",          4, 4, 3, 0x33c5 },
     { "icelake",          5, 8, 4, 0x74c5 },
-    { "sapphirerapids",   5, 8, 4, 0x74c5, .split_latency = true },
-    { "clearwaterforest", 6, 8, 3, 0x3fc0, .split_latency = true },
+    { "sapphirerapids",   5, 8, 4, 0x74c5, .split_latency = true,
+      .pdist = BIT_ULL(32) | BIT_ULL(0) },
+    { "clearwaterforest", 6, 8, 3, 0x3fc0, .split_latency = true,
+      .pdist = BIT_ULL(32) | BIT_ULL(1) | BIT_ULL(0) },
 };
 
 static const char *const fault_names[] = {
@@ -118,9 +120,9 @@ static void perfmon_leaf(const IntelPMUModel *model, uint32_t subleaf,
     case 5:
         /* EBX and EDX have those with precise distribution. */
         *eax = MAKE_64BIT_MASK(0, model->nr_gp);
-        *ebx = 3;
+        *ebx = extract64(model->pdist, 0, 32);
         *ecx = MAKE_64BIT_MASK(0, model->nr_fixed);
-        *edx = 1;
+        *edx = extract64(model->pdist, 32, 32);
         break;
     }
 }

@@ -66,6 +66,7 @@ typedef struct IntelPMUModel {
     uint8_t nr_fixed;
     uint64_t capabilities;      /* IA32_PERF_CAPABILITIES */
     bool split_latency;         /* records have two latencies in one word */
+    uint64_t pdist;             /* counters with precise distribution */
 } IntelPMUModel;
 
 #define TRUTH_LOG_SIZE      65536
@@ -141,8 +142,9 @@ void intel_pmu_sync(CPUX86State *env);
 /* intel-pebs.c */
 
 /*
- * Write one record for the counters in @fired, and reload them.  @ip is the
- * address of the next instruction.  Returns true if a PMI is due.
+ * Write one record for the counters in @fired and reload them, unless the
+ * buffer is full.  @ip is the address of the next instruction.  Returns true
+ * if a PMI is due.
  */
 bool intel_pebs_assist(CPUX86State *env, uint32_t fired, uint64_t ip);
 

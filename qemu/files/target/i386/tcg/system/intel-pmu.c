@@ -199,7 +199,12 @@ static uint32_t fold_lanes(CPUX86State *env)
             pmu->global_status |= pmu_global_bit(i);
             if (pebs_enabled(env, i)) {
                 c->armed = true;
+                c->skipped = false;
                 c->ready_at = pmu->cycles + 1 + pmu_config(env)->pebs_delay;
+                /* With PDist, the event that overflows writes the record. */
+                if (pmu_config(env)->model->pdist & pmu_global_bit(i)) {
+                    fired |= BIT(i);
+                }
             } else if (pmu_control(pmu, i, EVTSEL_INT, FIXED_INT)) {
                 request_pmi(env);
             }

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Making a PMU output the samples that it is holding back.
+ */
+
+#include <linux/perf_event.h>
+#include <linux/perf_flush.h>
+#include <linux/smp.h>
+
+#include "batch.h"
+#include "internal.h"
+
+DEFINE_PER_CPU(struct perf_held_samples, perf_held);
+
+void __perf_flush_samples(enum perf_flush_reason reason)
+{
+	guard(irqsave)();
+
+	if (__this_cpu_read(perf_held.until) & reason)
+		__this_cpu_read(perf_held.pmu)->flush_samples(reason);
+}
+
+static void perf_flush_here(void *unused)
+{
+	perf_flush_samples(PERF_FLUSH_CONTROL);
+}
+
+/* Flush every CPU, after a change to a setting that limits batches. */
+void perf_flush_all(void)
+{
+	on_each_cpu(perf_flush_here, NULL, 1);
+}
+
+/* Run @func on each CPU that can have samples for the ring buffer of @event. */
+static void perf_call_writers(struct perf_event *event, smp_call_func_t func, void *info)
+{
+	/* If the task migrates after this, its next CPU sees the caller's change. */
+	smp_mb();
+
+	if (event->cpu >= 0)
+		smp_call_function_single(event->cpu, func, info, 1);
+	else if (!event->attr.inherit)
+		smp_call_function_single(task_cpu(event->hw.target), func, info, 1);
+	else
+		on_each_cpu(func, info, 1);
+}
+
+/*
+ * Output the held samples of @event and its children, and have the PMU decide
+ * anew how many may wait. Call this before and after a change to where the
+ * samples go, and after a change that perf_batch_blocker() would notice.
+ */
+void perf_flush_event(struct perf_event *event)
+{
+	if (event->hw.batch.state == PERF_BATCH_NEVER)
+		return;
+
+	if (READ_ONCE(event->state) >= PERF_EVENT_STATE_INACTIVE ||
+	    !list_empty(&event->child_list))
+		perf_call_writers(event, perf_flush_here, NULL);
+}
+
+static void perf_flush_ring_here(void *info)
+{
+	struct perf_buffer *rb = info;
+
+	/* perf_batch_limit() sets this again if the PMU begins another batch. */
+	WRITE_ONCE(rb->held, false);
+	perf_flush_samples(PERF_FLUSH_CONTROL);
+}
+
+/* Output the held samples of all events that write to @rb, as @event does. */
+void perf_flush_ring(struct perf_event *event, struct perf_buffer *rb)
+{
+	if (READ_ONCE(rb->held))
+		perf_call_writers(event, perf_flush_ring_here, rb);
+}
+
+/*
+ * A reader of several ring buffers, such as perf record, sorts by time. It
+ * assumes that one pass over the buffers finds all that is older than what the
+ * pass before found, however quickly the two follow each other. That is true
+ * only if no sample is held back while the reader is at work.
+ *
+ * poll() calls perf_poll() for each of its files before it returns, so flush
+ * there. perf_reader_is_awake() then keeps the PMU from beginning a batch until
+ * the reader sleeps again.
+ */
+void perf_flush_for_poll(struct perf_event *event, struct perf_buffer *rb)
+{
+	if (!perf_batch_is_adaptive(event) || !(event->attr.sample_type & PERF_SAMPLE_TIME))
+		return;
+
+	/* A poll() with no timeout does not wait on the queue. */
+	if (READ_ONCE(event->owner) != current || !waitqueue_active(&event->waitq))
+		return;
+
+	WRITE_ONCE(event->hw.batch_polled, true);
+	/* Pairs with the barrier in perf_reader_is_awake(). */
+	smp_mb();
+	perf_flush_ring(event, rb);
+}
