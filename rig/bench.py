@@ -66,6 +66,7 @@ ROWS = [
     *per_switch("switch_inherit", "inherited"),
     *per_switch("switch_cpu", "CPU-wide"),
     *per_switch("switch_fixed", "-a -c"),
+    *per_switch("switch_large", "inherited, -c"),
     *per_switch("switch_wakeup", "-a, wakeups"),
     at_most("group_count.insns", "group of 4 on and off: instructions", 1.03),
     at_most("group_precise.insns", "the same, precise: instructions", 1.03),

@@ -13,9 +13,10 @@ ROWS = 12
 SCRIPT = """
 set -e
 pmis() { awk '$1 == "PMI:" { print $2 }' /proc/interrupts; }
+work='for i in 1 2; do sparse /opt/core.i 2>/dev/null || :; done'
+meter sh -c "$work"
 before=$(pmis)
-perf record -q -e cycles:pp -- sh -c \\
-    'for i in 1 2; do sparse /opt/core.i 2>/dev/null || :; done'
+perf record -q -e cycles:pp -- meter sh -c "$work"
 echo "interrupts $(($(pmis) - before))"
 perf report --stdio -q -n --sort symbol
 """
@@ -24,6 +25,7 @@ perf report --stdio -q -n --sort symbol
 @dataclass(frozen=True)
 class Profile:
     interrupts: int
+    instructions: int   # the kernel's, beyond those of a run without perf
     samples: int
     percent: dict[str, float]   # by symbol, largest first
 
@@ -32,14 +34,17 @@ def parse(text: str) -> Profile:
     rows = re.findall(r"^ *([\d.]+)% +(\d+) +(\[.\] \S+)", text, re.M)
     if abs(sum(float(row[0]) for row in rows) - 100) > 5:
         raise RigError(f"perf report's rows do not add up:\n{text[:2000]}")
-    return Profile(int(text.split()[1]), sum(int(row[1]) for row in rows),
+    alone, profiled, interrupts = map(int, text.split()[1:6:2])
+    return Profile(interrupts, profiled - alone,
+                   sum(int(row[1]) for row in rows),
                    {symbol: float(share) for share, _, symbol in rows})
 
 
 def prepare() -> Callable[[], dict[str, Profile]]:
     """Build what the demo needs, and return the function that runs it."""
-    machine = guest.Machine()
+    machine = guest.Machine(model="pmu-meter=on")
     files = {"/opt/core.i": builds.kernel("stock").with_name("core.i"),
+             "/opt/bin/meter": builds.programs() / "meter",
              "/opt/bin/perf": builds.perf("stock"),
              "/opt/bin/sparse": builds.sparse()}
     guests = {side: guest.prepare(machine, side, files)
@@ -70,4 +75,6 @@ def table(profiles: dict[str, Profile]) -> str:
         row("interrupts", lambda p: f"{p.interrupts:,}"),
         row("interrupts per sample",
             lambda p: f"{p.interrupts / p.samples:.3f}"),
+        row("kernel instructions per sample",
+            lambda p: f"{p.instructions / p.samples:,.0f}"),
         "\nThese figures come from a model of the PMU, not from silicon."])

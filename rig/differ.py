@@ -49,6 +49,22 @@ class Seen:
                    and (event["watermark"] or not event["wakeup"])
                    for event in self.events)
 
+    @property
+    def missed_pmi(self) -> bool:
+        """Has an event stood still until another's PMI?
+
+        On both kernels, the handler enables the counters just before it
+        unmasks the PMI. A record of those instructions raises none.
+        """
+        return len(self.events) > 1 and any(
+            not event["user_only"] and not event["lost"]
+            and unsampled(event) > event["max_period"]
+            for event in self.events)
+
+
+def unsampled(event: Figures) -> int:
+    return abs(event["count"] - event["periods"])
+
 
 def parse(text: str) -> Iterator[Seen]:
     for part in re.findall(r"^seed=.*\n(?: .*\n)+", text, re.M):
@@ -74,7 +90,10 @@ def sample_faults(stock: Seen, patched: Seen, old: Figures,
                  if old["throttles"] else 0)
     if taken(new) < due * (0.9 if timed else 0.98) - slack:
         yield "fewer samples"
-    if not stock.large and taken(new) > taken(old) * 1.25 + 10:
+    # Each wakeup of a sleeping reader unthrottles a task's event.
+    unlimited = (old["throttles"] and not stock.whole["cpu_wide"]
+                 and stock.whole["habit"] == ASLEEP_IN_POLL)
+    if not (stock.large or unlimited) and taken(new) > taken(old) * 1.25 + 10:
         yield "more samples than the frequency or the limit allows"
 
     # A ring that is nearly full on stock can overflow by a shift in time.
@@ -98,9 +117,6 @@ def weight_faults(stock: Seen, old: Figures, new: Figures) -> Iterator[str]:
     if old["lost"] or new["lost"] or old["throttles"] or new["throttles"]:
         return
 
-    def unsampled(event: Figures) -> int:
-        return abs(event["count"] - event["periods"])
-
     # A new period cuts the old one short. So does a lost PMI, which takes a
     # record from the end of the PMI before, and so an event of the kernel.
     period = max(old["max_period"], new["max_period"])
@@ -110,24 +126,32 @@ def weight_faults(stock: Seen, old: Figures, new: Figures) -> Iterator[str]:
             + (2 + new["pmu_lost"]) * period + new["count"] * share):
         yield "the periods stand for less of the count"
 
+    share_of_first = (stock.whole["first"]
+                      / (stock.whole["first"] + stock.whole["second"]))
+
     def error(event: Figures) -> float:
         both = event["weight_first"] + event["weight_second"]
-        return abs(event["weight_first"] - both * stock.whole["first"]
-                   / (stock.whole["first"] + stock.whole["second"]))
+        return abs(event["weight_first"] - both * share_of_first)
 
     # Each change of function puts a part of a period on the wrong side.
     chance = 2 + 2 * min(stock.whole["phases"], old["samples"]) ** 0.5
     if error(new) > error(old) + chance * period + new["periods"] / 50:
         yield "a function has the wrong weight"
-    if old["freq"] and (abs(new["in_first"] - old["in_first"])
-                        > old["in_first"] / 4 + chance + 4):
+    # Even work has one right number, which stock can miss by falling in step.
+    rights: list[float] = [old["in_first"]]
+    if stock.whole["work"] == SPIN:
+        rights.append(old["samples"] * share_of_first)
+    if old["freq"] and all(abs(new["in_first"] - right)
+                           > right / 4 + chance + 4 for right in rights):
         yield "a function has another number of samples"
 
 
-def timing_faults(stock: Seen, old: Figures, new: Figures) -> Iterator[str]:
+def timing_faults(stock: Seen, patched: Seen, old: Figures,
+                  new: Figures) -> Iterator[str]:
     # Large PEBS waits for a full buffer, so the phase decides for how long.
     if not stock.large:
-        if new["disorder"] > old["disorder"] + MOMENT:
+        if (new["disorder"] > old["disorder"] + MOMENT
+                and not patched.missed_pmi):
             yield "worse order"
         if new["delay"] > old["delay"] + TICK + MOMENT:
             yield "a sample came over a tick late"
@@ -149,7 +173,7 @@ def fdinfo_faults(patched: Seen) -> Iterator[str]:
     elif not events[0]["batches"]:
         # RDPMC ends batching only from its first use.
         if (any(event["delay"] > MOMENT for event in events)
-                and whole["control"] != RDPMC):
+                and whole["control"] != RDPMC and not patched.missed_pmi):
             yield "fdinfo says no, but samples waited"
     elif (len(events) == 1 and taken(events[0]) > 100 and not events[0]["lost"]
           and (whole["work"], whole["noise"], whole["control"])
@@ -164,7 +188,7 @@ def faults(stock: Seen, patched: Seen) -> Iterator[str]:
                                            strict=True)):
         for fault in (*sample_faults(stock, patched, old, new),
                       *weight_faults(stock, old, new),
-                      *timing_faults(stock, old, new)):
+                      *timing_faults(stock, patched, old, new)):
             yield f"event {index}: {fault}"
     yield from fdinfo_faults(patched)
     if patched.whole["bad_reads"] > stock.whole["bad_reads"]:

@@ -57,6 +57,8 @@ def each_topic() -> Iterator[Outcome]:
                 mail for name in (*topic.letter.needs, topic.name)
                 for mail in mails(FOLDER / "topics" / name))], LINUX.tree, env)
         yield expect(f"{topic.name}/applies", not done.returncode, done.stderr)
+        count = len(mails(FOLDER / "topics" / topic.name))
+        yield expect(f"{topic.name}/size", count <= 15, f"{count} patches")
         cover = (FOLDER / "topics" / topic.name / export.COVER).read_text()
         yield expect(f"{topic.name}/recipients", re.search(
             r"^To: .*^Cc: .*linux-perf-users@", cover, re.M | re.S), cover)

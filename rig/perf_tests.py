@@ -251,7 +251,10 @@ def same_profile(only: str) -> Run:
         stock, patched = profiles.values()
         detail = demo.table(profiles)
         yield expect("fewer-interrupts",
-                     patched.interrupts * 10 <= stock.interrupts, detail)
+                     patched.interrupts <= patched.samples * 0.02, detail)
+        yield expect("fewer-instructions",
+                     0 < 3 * patched.instructions / patched.samples
+                     <= stock.instructions / stock.samples, detail)
         # Four standard errors of the difference of two such samplings.
         yield expect("same-profile", stock.samples > 2000 and all(
             abs(patched.percent.get(symbol, 0) - share)

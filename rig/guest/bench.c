@@ -252,9 +252,11 @@ static void group_cost(const char *name, int precise)
 static void targets(void)
 {
 	struct perf_event_attr inherit = cycles_attr(4000), wakeup = fixed_attr(20000);
+	struct perf_event_attr large = fixed_attr(100000);
 	struct perf_event_attr count = { .size = sizeof(count) };
 
 	inherit.inherit = 1;
+	large.inherit = 1;
 	wakeup.wakeup_events = 64;
 
 	/* First, as the hooks for a task's events stay on for a while after the last. */
@@ -277,6 +279,7 @@ static void targets(void)
 	sleeper("sleeper_cpu", true);
 	group_cost("group_count", 0);
 	group_cost("group_precise", 2);
+	ping_pong("switch_large", large, false);
 }
 
 /* Each argument is a rate. The limit is what full buffers cost. */

@@ -64,7 +64,7 @@ static struct program {
 	pthread_barrier_t gate;
 	pid_t worker;
 	bool done;
-	uint64_t first_loops, second_loops, bad_reads, wakeups, took;
+	uint64_t first_ns, second_ns, bad_reads, wakeups, took;
 } p;
 
 /* Each loop has a load, a store and a branch in @gap + 4 instructions. */
@@ -210,9 +210,10 @@ static void make_call(int turn)
 
 static void step(int n)
 {
+	/* Steps or phases of one length could fall in step with the samples. */
+	long ns = STEP / 2 + rand() % STEP;
 	bool early, begins = n == p.next_phase;
 
-	/* Phases of one length could fall in step with the samples. */
 	if (begins) {
 		p.phases++;
 		p.next_phase += p.phase / 2 + rand() % p.phase;
@@ -220,13 +221,13 @@ static void step(int n)
 	early = p.phases % 2;
 
 	if (p.work == BURSTS && p.phases % 3 == 0) {
-		sparse(STEP);
+		sparse(ns);
 	} else if (early) {
-		first(STEP);
-		p.first_loops++;
+		first(ns);
+		p.first_ns += ns;
 	} else {
-		second(STEP);
-		p.second_loops++;
+		second(ns);
+		p.second_ns += ns;
 	}
 
 	if (p.work == SLEEPS && begins)
@@ -364,7 +365,7 @@ static void report(int seed, uint64_t pmis, uint64_t insns)
 	printf("seed=%d habit=%d work=%d noise=%d control=%d cpu_wide=%d max_rate=%ld took=%lu",
 	       seed, p.habit, p.work, p.noise, p.control, p.cpu_wide, p.max_rate, p.took);
 	printf(" phases=%d first=%lu second=%lu pmis=%lu insns=%lu bad_reads=%lu wakeups=%lu\n",
-	       p.phases, p.first_loops, p.second_loops, pmis, insns, p.bad_reads, p.wakeups);
+	       p.phases, p.first_ns, p.second_ns, pmis, insns, p.bad_reads, p.wakeups);
 
 	for (struct probe *probe = p.probes; probe < p.probes + p.nr; probe++) {
 		struct perf_event_attr *attr = &probe->attr;

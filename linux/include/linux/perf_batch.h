@@ -48,6 +48,7 @@ void perf_batch_account(struct perf_event *event, u64 time);
 void perf_batch_ended(struct perf_event *event, unsigned int samples);
 void perf_sample_events_took(u64 len_ns, unsigned int samples);
 void perf_large_batch_took(u64 len_ns);
+bool perf_large_batches_overspent(void);
 
 void perf_flush_event(struct perf_event *event);
 void perf_flush_all(void);

@@ -48,11 +48,30 @@ void perf_large_batch_took(u64 len_ns)
 	__this_cpu_write(perf_batch_jiffies, now);
 }
 
-bool perf_large_batches_overspent(void)
+static bool perf_batch_debt_exceeds(unsigned int ticks)
 {
 	u64 share = perf_large_batch_share();
 
-	return share && perf_batch_debt_at(jiffies) > PERF_BATCH_DEBT_TICKS * share;
+	return share && perf_batch_debt_at(jiffies) > ticks * share;
+}
+
+bool perf_large_batches_overspent(void)
+{
+	return perf_batch_debt_exceeds(PERF_BATCH_DEBT_TICKS);
+}
+
+/*
+ * Late wakeups are better than missing samples. So halfway to a throttle, a large
+ * batch goes by the default watermark instead of a low one.
+ */
+static unsigned long perf_batch_watermark(struct perf_buffer *rb, bool large)
+{
+	unsigned long half = perf_data_size(rb) / 2;
+
+	if (large && rb->watermark < half && perf_batch_debt_exceeds(PERF_BATCH_DEBT_TICKS / 2))
+		return half;
+
+	return rb->watermark;
 }
 
 /*
@@ -122,7 +141,7 @@ void perf_batch_init(struct perf_event *event, bool large)
 	}
 }
 
-/* Are they within a factor of 1.5? No counter takes a period of less than 2. */
+/* Are they within a factor of 1.5? The 1 is for a period of 1, which x86 rounds up to 2. */
 static bool perf_batch_near(u64 a, u64 b)
 {
 	return abs_diff(a, b) <= min(a, b) / 2 + 1;
@@ -245,7 +264,7 @@ const char *perf_batch_blocker(struct perf_event *event, bool large)
 		return watcher;
 	if (!event->attr.watermark && event->attr.wakeup_events == 1)
 		return "wakeup-events";
-	if (rb && rb->watermark <= perf_fixed_sample_size(event))
+	if (rb && perf_batch_watermark(rb, large) <= perf_fixed_sample_size(event))
 		return "ring";
 	if (large)
 		return NULL;
@@ -302,12 +321,21 @@ static bool perf_reader_is_awake(struct perf_event *event)
 	/* Either the reader sees rb->held and flushes, or this sees it running. */
 	smp_mb();
 
-	if (!READ_ONCE(event->hw.batch_polled) || !reader)
+	if (!reader)
 		return false;
 
-	/* The lockless test of the queue can err only while the reader runs. */
-	return !waitqueue_active(&event->waitq) ||
-	       !(READ_ONCE(reader->__state) & TASK_INTERRUPTIBLE);
+	if (READ_ONCE(event->hw.batch_polled)) {
+		/* The lockless test of the queue can err only while the reader runs. */
+		if (!waitqueue_active(&event->waitq))
+			return true;
+	} else {
+		/* One that is too busy ever to poll shows by the time stamps it asks for. */
+		if (!event->attr.sample_id_all || !(event->attr.sample_type & PERF_SAMPLE_TIME) ||
+		    reader == event->hw.target)
+			return false;
+	}
+
+	return !(READ_ONCE(reader->__state) & TASK_INTERRUPTIBLE);
 }
 
 /* How many samples the event's own rate and its throttling allow to wait. */
@@ -320,6 +348,12 @@ static unsigned int perf_rate_limit(struct perf_event *event)
 
 	if (!event->attr.freq)
 		return limit;
+
+	/* A new event starts with a period of 1. Give it a tick to find a better one. */
+	if (unlikely(!hwc->freq_time_stamp)) {
+		hwc->freq_time_stamp = local_clock();
+		perf_batch_input(event, PERF_BATCH_OFF_TARGET, 0);
+	}
 
 	/* The period is on the move, and has to be adjusted at each sample. */
 	gap = local_clock() - hwc->freq_time_stamp;
@@ -366,7 +400,12 @@ unsigned int perf_batch_limit(struct perf_event *event, bool large,
 	if (!rb)
 		return large ? limit : 0;
 
-	WRITE_ONCE(rb->held, true);
+	if (!READ_ONCE(rb->held)) {
+		/* Spare the reader a flush for a batch that is refused below. */
+		if (!large && perf_reader_is_awake(event->parent ?: event))
+			return 0;
+		WRITE_ONCE(rb->held, true);
+	}
 
 	if (!large) {
 		/* The next sample has to bring a PERF_RECORD_LOST with it. */
@@ -384,12 +423,19 @@ unsigned int perf_batch_limit(struct perf_event *event, bool large,
 	}
 
 	reader.capacity = perf_data_size(rb);
-	reader.watermark = rb->watermark;
+	reader.watermark = perf_batch_watermark(rb, large);
 	reader.written = head - local_read(&rb->wakeup);
 	reader.sample_size = perf_fixed_sample_size(event) + extra_size;
 	reader.wakeup_events = event->attr.watermark ? 0 : event->attr.wakeup_events;
 	reader.events = local_read(&rb->events);
 	reader.room = CIRC_SPACE(head, tail, reader.capacity);
+
+	/*
+	 * A buffer that is full or paused stays short of its wakeup, however
+	 * near that is. And rb->wakeup says nothing about another watermark.
+	 */
+	if (local_read(&rb->lost) || reader.watermark != rb->watermark)
+		reader.written = 0;
 
 	return min(limit, perf_reader_limit(&reader, large) / sharers);
 }

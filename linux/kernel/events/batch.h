@@ -52,7 +52,6 @@ struct perf_batch perf_batch_next(struct perf_batch batch, enum perf_batch_input
 				  unsigned int samples);
 
 /* batch.c */
-bool perf_large_batches_overspent(void);
 void perf_batch_input(struct perf_event *event, enum perf_batch_input input,
 		      unsigned int samples);
 void perf_batch_interrupted(struct perf_event *event, u64 interval);

@@ -60,20 +60,34 @@ void perf_flush_event(struct perf_event *event)
 		perf_call_writers(event, perf_flush_here, NULL);
 }
 
+struct perf_ring_flush {
+	struct perf_event	*event;
+	struct perf_buffer	*rb;
+};
+
 static void perf_flush_ring_here(void *info)
 {
-	struct perf_buffer *rb = info;
+	struct perf_ring_flush *flush = info;
+	struct perf_event *event = flush->event;
 
 	/* perf_batch_limit() sets this again if the PMU begins another batch. */
-	WRITE_ONCE(rb->held, false);
+	smp_store_mb(flush->rb->held, false);
+
+	/* A task that has moved on may have begun one already. */
+	if (event->cpu < 0 &&
+	    (event->attr.inherit || task_cpu(event->hw.target) != smp_processor_id()))
+		WRITE_ONCE(flush->rb->held, true);
+
 	perf_flush_samples(PERF_FLUSH_CONTROL);
 }
 
 /* Output the held samples of all events that write to @rb, as @event does. */
 void perf_flush_ring(struct perf_event *event, struct perf_buffer *rb)
 {
+	struct perf_ring_flush flush = { .event = event, .rb = rb };
+
 	if (READ_ONCE(rb->held))
-		perf_call_writers(event, perf_flush_ring_here, rb);
+		perf_call_writers(event, perf_flush_ring_here, &flush);
 }
 
 /*

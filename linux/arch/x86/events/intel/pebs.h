@@ -109,6 +109,7 @@ void intel_pmu_pebs_show_fdinfo(struct perf_event *event, struct seq_file *m);
 /* The set of events is changing, so end their batch. */
 static inline void intel_pmu_pebs_batch_reset(struct cpu_hw_events *cpuc)
 {
+	cpuc->pebs_batch.left = 0;
 	if (cpuc->pebs_batch.held)
 		intel_pmu_pebs_batch_flush(cpuc);
 }

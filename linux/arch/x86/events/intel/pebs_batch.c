@@ -4,8 +4,8 @@
  *
  * The threshold is one record, except during a batch. A batch begins only in
  * intel_pmu_pebs_batch_begin(), with the buffer empty and the counters about to
- * be enabled. It ends in intel_pmu_pebs_batch_end(), at the next drain or flush.
- * Neither of them stops an event or writes its counter.
+ * be enabled. It ends in intel_pmu_pebs_batch_end(), at the latest with the next
+ * drain that finds a record. Neither of them stops an event or writes its counter.
  *
  * kernel/events/batch.c knows what an event's reader and its rate allow. This
  * file adds what the hardware allows.
@@ -147,7 +147,7 @@ static bool pebs_cpu_is_blocked(struct cpu_hw_events *cpuc, bool large)
 	return false;
 }
 
-/* For a precise event that is being opened. KVM's write to the guest's buffer. */
+/* For a precise event that is being opened. A guest's events have another buffer. */
 void intel_pmu_pebs_batch_init(struct perf_event *event)
 {
 	bool large = event->hw.flags & PERF_X86_EVENT_LARGE_PEBS;
@@ -299,11 +299,12 @@ static bool pebs_task_is_leaving(void)
 	return !task_curr(current) || current->exit_state;
 }
 
-static noinline void pebs_batch_begin(struct cpu_hw_events *cpuc, bool large)
+static noinline void pebs_batch_begin(struct cpu_hw_events *cpuc, bool large, unsigned int left)
 {
 	unsigned int until = PERF_FLUSH_TASK | PERF_FLUSH_SHOOTDOWN | PERF_FLUSH_CONTROL;
 	struct pebs_batch *batch = &cpuc->pebs_batch;
 	unsigned int limit;
+	u64 held;
 	int idx;
 
 	/* A record in the buffer has a PMI on its way, which will come back here. */
@@ -314,7 +315,12 @@ static noinline void pebs_batch_begin(struct cpu_hw_events *cpuc, bool large)
 	cpuc->pebs_draining = true;
 	barrier();
 
-	limit = pebs_batch_limit(cpuc, large, &until);
+	if (left) {
+		limit = left;
+		until = batch->until;
+	} else {
+		limit = pebs_batch_limit(cpuc, large, &until);
+	}
 
 	if (!large) {
 		until |= PERF_FLUSH_SWITCH | PERF_FLUSH_TICK | PERF_FLUSH_WRITE;
@@ -330,10 +336,14 @@ static noinline void pebs_batch_begin(struct cpu_hw_events *cpuc, bool large)
 		}
 	}
 
-	if (limit > 1) {
+	/* That PMI can still throttle the events, and nothing would end a batch of none. */
+	held = READ_ONCE(batch->running);
+	if (limit > 1 && held) {
 		intel_pmu_pebs_set_threshold(cpuc, limit);
-		batch->held = batch->running;
+		batch->held = held;
 		batch->steady = !large;
+		batch->left = large ? limit : 0;
+		batch->until = until;
 		perf_hold_samples(cpuc->pmu, until);
 	}
 
@@ -346,10 +356,16 @@ void intel_pmu_pebs_batch_begin(struct cpu_hw_events *cpuc)
 {
 	struct pebs_batch *batch = &cpuc->pebs_batch;
 	bool large = pebs_all_large(cpuc);
+	unsigned int left = large ? batch->left : 0;
 
 	batch->due = false;
-	if (!batch->held && batch->running && (large || pebs_batch_wanted(cpuc)))
-		pebs_batch_begin(cpuc, large);
+	if (batch->held)
+		return;
+
+	/* Without a batch, there is no flush to say that the old limit is void. */
+	batch->left = 0;
+	if (batch->running && (large || pebs_batch_wanted(cpuc)))
+		pebs_batch_begin(cpuc, large, left);
 }
 
 /* The output of a steady batch of @records has taken @ns. */
@@ -377,6 +393,8 @@ void intel_pmu_pebs_batch_end(struct cpu_hw_events *cpuc, unsigned int records)
 
 	batch->held = 0;
 	batch->due = true;
+	/* If a read or a context switch took only a little, the next goes on from here. */
+	batch->left = batch->left > 8 * records ? batch->left - records : 0;
 	perf_hold_samples(cpuc->pmu, 0);
 	intel_pmu_pebs_set_threshold(cpuc, 1);
 
@@ -424,6 +442,9 @@ void intel_pmu_pebs_flush_samples(unsigned int reason)
 	/* These change nothing about the next batch. */
 	if ((reason & (PERF_FLUSH_UNMAP | PERF_FLUSH_SHOOTDOWN)) && pebs_buffer_empty(cpuc))
 		return;
+
+	if (reason & (PERF_FLUSH_CONTROL | PERF_FLUSH_TASK))
+		cpuc->pebs_batch.left = 0;
 
 	/* The other record is yet to be written, and will bring a wakeup nearer. */
 	pebs_flush(cpuc, reason != PERF_FLUSH_WRITE);

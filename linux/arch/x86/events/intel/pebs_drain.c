@@ -137,6 +137,12 @@ static inline bool pebs_counted_by_snapshot(struct perf_event *event)
 	return is_pebs_counter_event_group(event) && !perf_batch_is_adaptive(event);
 }
 
+static inline bool pebs_counter_moved(struct hw_perf_event *hwc)
+{
+	return (rdpmc(hwc->event_base_rdpmc) ^ local64_read(&hwc->prev_count)) &
+	       x86_pmu.cntval_mask;
+}
+
 /*
  * A drain updates only the events that it finds a record for, unless it finds
  * none at all.
@@ -149,10 +155,10 @@ void intel_pmu_pebs_update_count(struct perf_event *event)
 	    is_pebs_counter_event_group(event))
 		return;
 
-	if (hwc->reload_period)
-		intel_pmu_save_and_restart_reload(event, 0);
-	else
+	if (!hwc->reload_period)
 		intel_pmu_pebs_update(event);
+	else if (pebs_counter_moved(hwc))
+		intel_pmu_save_and_restart_reload(event, 0);
 }
 
 /* Does the sample need a field that only the record's own PMI could supply? */
@@ -494,8 +500,8 @@ struct pebs_output {
 
 /*
  * One PMI is one overflow, however many records it finds: only the @last of an
- * event goes to its overflow handler, unless something has to see each. Held
- * records are from before that came.
+ * event goes to its overflow handler, unless the event has a watcher, such as a
+ * BPF program. Records that were held are older than any watcher, and bypass it.
  */
 static void pebs_output_sample(struct cpu_hw_events *cpuc, struct perf_event *event, bool last,
 			       struct pebs_output *out)
@@ -574,7 +580,7 @@ static bool pebs_pmi_is_extra(struct cpu_hw_events *cpuc, unsigned int bytes)
 
 	batch->uncounted += bytes;
 	if (batch->uncounted < x86_pmu.pebs_buffer_size)
-		return true;
+		return !perf_large_batches_overspent();
 
 	batch->uncounted -= x86_pmu.pebs_buffer_size;
 	return false;
@@ -759,7 +765,7 @@ pebs_drain(enum pebs_layout layout, void *base, u64 used, bool full, u64 enabled
 	if (!used) {
 		intel_pmu_pebs_event_update_no_drain(cpuc, enabled);
 
-		/* It is cheaper to read a counter that does not reload itself. */
+		/* End the auto-reload, so that the next read() needs no drain. */
 		if (steady)
 			intel_pmu_pebs_batch_end(cpuc, 0);
 		return;

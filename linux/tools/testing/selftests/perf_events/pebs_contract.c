@@ -258,14 +258,12 @@ static void *work_until_stopped(void *arg)
  * perf record sorts by time, and takes it that no sample is on its way while it
  * reads. Disabling the event shows how many were.
  */
-TEST_F(contract, nothing_waits_after_poll)
+static uint64_t waiting_for_busy_reader(struct __test_metadata *_metadata,
+					FIXTURE_DATA(contract) * self, bool sleeps)
 {
 	struct worker worker = { .cpu = other_cpu() };
 	uint64_t waiting = 0;
 	pthread_t thread;
-
-	if (worker.cpu < 0)
-		SKIP(return, "needs two CPUs");
 
 	self->event = event_map(MUST(sys_perf_event_open(&self->attr, -1, worker.cpu)),
 				RING_PAGES);
@@ -276,8 +274,9 @@ TEST_F(contract, nothing_waits_after_poll)
 		struct sample s;
 
 		event_enable(&self->event);
-		MUST(poll(&pollfd, 1, 11));
-		work_for(MS);
+		if (sleeps)
+			MUST(poll(&pollfd, 1, 11));
+		work_for(sleeps ? MS : 11 * MS);
 		while (event_next(&self->event, self->attr.sample_type, &s))
 			seen = s.header.type == PERF_RECORD_SAMPLE ? s.time : seen;
 		EXPECT_GT(seen, 0);
@@ -287,9 +286,26 @@ TEST_F(contract, nothing_waits_after_poll)
 	}
 	__atomic_store_n(&worker.stop, true, __ATOMIC_RELAXED);
 	pthread_join(thread, NULL);
+	return waiting;
+}
 
-	/* Some are taken between the last look and the disabling. */
-	EXPECT_LE(waiting, on_model() ? 20 * slowdown() : 100);
+/* Some samples are taken between the last look and the disabling. */
+#define EXPECT_FEW(waiting)	EXPECT_LE(waiting, on_model() ? 20 * slowdown() : 100)
+
+TEST_F(contract, nothing_waits_after_poll)
+{
+	if (other_cpu() < 0)
+		SKIP(return, "needs two CPUs");
+
+	EXPECT_FEW(waiting_for_busy_reader(_metadata, self, true));
+}
+
+TEST_F(contract, nothing_waits_before_poll)
+{
+	if (other_cpu() < 0)
+		SKIP(return, "needs two CPUs");
+
+	EXPECT_FEW(waiting_for_busy_reader(_metadata, self, false));
 }
 
 /* kernel.perf_event_max_sample_rate is a limit on samples, not on interrupts. */

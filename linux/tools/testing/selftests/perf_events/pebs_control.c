@@ -77,6 +77,27 @@ TEST_F(pebs_control, cap_bad_values)
 	}
 }
 
+/* The interrupts of a capped batch are not counted, but their time is. */
+TEST_F(pebs_control, cap_keeps_to_cpu_time)
+{
+	uint64_t before = 0;
+
+	write_number(MAX_BATCH, 1);
+	set_rate_limit(HIGH_RATE, 1);
+	self->attr.sample_period = 100;
+	self->event = event_open(&self->attr, true);
+	event_enable(&self->event);
+
+	/* The first round is for the burst that is let through. */
+	for (int round = 0; round < 2; round++) {
+		before = pmis();
+		work_for(ticks(25));
+	}
+
+	/* No interrupt is as short as 250 ns, and they may take 1% of the time. */
+	EXPECT_LT(pmis() - before, ticks(25) / 100 / 250);
+}
+
 /* The most samples that reach the ring at once. */
 static uint64_t largest_batch(FIXTURE_DATA(pebs_control) * self)
 {

@@ -469,6 +469,29 @@ TEST_F(reader, watermark_is_not_throttled)
 	EXPECT_ALL(self->totals.samples);
 }
 
+/* An interrupt for each sample would be throttled, but batches are not. */
+TEST_F(reader, watermark_gives_way)
+{
+	set_rate_limit(HIGH_RATE, 25);
+	self->attr.sample_period = 1500 * slowdown();
+	self->attr.watermark = 1;
+	self->attr.wakeup_watermark = 1;
+	sample_for(&self->attr, 50000 * 1500, &self->totals);
+	EXPECT_EQ(self->totals.lost, 0);
+}
+
+/* The wakeup that a full ring never reaches must not bring an interrupt for each record. */
+TEST_F(reader, full_ring_still_batches)
+{
+	struct event event = event_map(open_watched(&self->attr, -1), 4);
+	uint64_t before = pmis();
+
+	event_enable(&event);
+	branches(0, SAMPLES * PERIOD);
+	event_disable(&event);
+	EXPECT_LT(pmis() - before, SAMPLES / 50);
+}
+
 TEST_F(reader, throttled_above_max_rate)
 {
 	uint64_t before = pmis(), ns = clock_ns(CLOCK_MONOTONIC), rate = 2000;
