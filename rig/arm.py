@@ -9,7 +9,7 @@ from . import builds, debian
 from .paths import RIG
 from .proc import output
 
-SELFTESTS = ("group_blockers", "arm_overflow")
+SELFTESTS = ("group_blockers", "arm_overflow", "true_counts")
 # The rig's own, which a guest has beside them
 TESTS = sorted(RIG.glob("tests/arm/*.c"))
 PERF_OPTIONS = [*builds.PERF_OPTIONS, "LDFLAGS=-static", "NO_LIBELF=1",

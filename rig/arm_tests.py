@@ -22,7 +22,8 @@ echo "reports $(dmesg | grep -c 'IRQ.* does not arrive on CPU0')"
 # name in guest/arm/cost.c: label
 COSTS = {"frequency": "instructions per sample, 10 kHz",
          "period": "the same, fixed period",
-         "timer": "no interrupt: instructions per million"}
+         "timer": "no interrupt: instructions per million",
+         "check": "with it: instructions per million"}
 SAMPLE_RATIO = 1.03
 TIMER_PER_MILLION = 100
 
@@ -83,7 +84,8 @@ def session_table(cpu: str, sessions: Sessions) -> str:
 
 def prepare_costs(cpu: str) -> Callable[[], bench.Figures]:
     runs = {"samples": both_sides(cpu, "wired", False),
-            "timer": both_sides(cpu, "absent", False)}
+            "timer": both_sides(cpu, "absent", False),
+            "check": both_sides(cpu, "wired", False)}
 
     def measure() -> bench.Figures:
         figures: bench.Figures = {side: {} for side in builds.SIDES}
@@ -143,7 +145,7 @@ def cost_targets(cpu: str, only: str) -> Run:
         figures = measure()
         stock, patched = figures.values()
         for name in COSTS:
-            limit = (TIMER_PER_MILLION if name == "timer"
+            limit = (TIMER_PER_MILLION if name in ("timer", "check")
                      else stock[name] * SAMPLE_RATIO)
             yield expect(name, 0 < patched[name] <= limit,
                          cost_table(cpu, figures))

@@ -17,6 +17,9 @@ from .projects import LINUX, QEMU, Project
 # entries, and our trees have no history in which to look up a Fixes: tag.
 CHECKPATCH = ["scripts/checkpatch.pl", "--strict", "--no-signoff", "--terse",
               "--ignore", "FILE_PATH_CHANGES,UNKNOWN_COMMIT_ID"]
+# These patches move code that Linux already has, and leave its style alone.
+MOVED = {"perf-x86-intel-move-the-pebs-drain-to-a-file-of-its-own":
+         ["--ignore", "COMPARISON_TO_NULL,UNNECESSARY_PARENTHESES"]}
 
 
 def succeeds(name: str, command: Command, cwd: Path = ROOT,
@@ -41,7 +44,7 @@ def messages(project: Project) -> Iterator[Outcome]:
     def checkpatch(name: str, commit: str) -> Outcome:
         """The cache keeps an empty folder for each commit that has passed."""
         def check(target: Path) -> None:
-            output(["perl", *command, "-"], project.tree, stdin=output(
+            output(["perl", *command, *MOVED.get(name, []), "-"], project.tree, stdin=output(
                 ["git", "format-patch", "--stdout", "-1", commit],
                 project.tree))
 

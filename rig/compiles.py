@@ -13,6 +13,8 @@ from .projects import LINUX
 
 # Compiled into each file, to show that sparse has really read it.
 CANARY = "static void *sparse_canary __attribute__((used)) = 0;\n"
+# C files that kbuild compiles only as a part of another
+INCLUDED_BY = {"kernel/sched/idle.c": "kernel/sched/build_policy.c"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def changed(old: str, new: str, which: str = "d") -> list[str]:
 
 
 def touched(old: str, new: str, pattern: str, which: str = "d") -> list[str]:
-    return [name for name in changed(old, new, which)
+    return [INCLUDED_BY.get(name, name) for name in changed(old, new, which)
             if name.endswith(".c") and re.match(pattern, name)]
 
 

@@ -2,7 +2,7 @@
 """The differential test: no program may do worse on patched than on stock.
 
 guest/differ.c runs the same random programs on both kernels. Their timing
-differs, as patched takes less of the CPU, so each rule says what it allows for.
+differs, as patched takes less of the CPU, so each rule says what it allows.
 """
 
 import re

@@ -107,6 +107,8 @@ MACHINES = {
         Case("seven", "perf stat -a -e '{r8,r1,r2,r3,r4,r5,r6}' sleep 0.2",
              "needs 7 counters and gets 6, as the PMU has no more",
              NO_WORD.format(6), 2),
+        case("eight", "perf stat -a -e '{r8,r1,r2,r3,r4,r5,r6,r7}' sleep 0.2",
+             "needs 8 counters and gets 6, as the PMU has no more", 2),
     ]),
 }
 

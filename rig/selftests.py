@@ -38,6 +38,8 @@ MACHINES: dict[str, tuple[str, ...]] = {
     **{f"overrun-{cpu}{name}": (cpu, "1", f"pmi-skid=2000{option}")
        for cpu in ("haswell", "skylake", "icelake", "clearwaterforest")
        for name, option in (("", ""), ("+stall", ",pebs-full-disarms=on"))},
+    **{f"forgetful-{cpu}": (cpu, "2", "pmu-init-resets=on")
+       for cpu in ("icelake", "clearwaterforest")},
     "ht": ("haswell", "2,threads=2"),
     **ARM_MACHINES,
     "rt": ("icelake", "2"),

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from . import (arm_tests, audit_tests, checks, deb, differ, distro,
-               export_tests, group_tests, hwcheck, perf_suite, perf_tests,
-               selftests, stress, tables)
+from . import (arm_tests, audit_tests, cause_tests, checks, deb, differ,
+               distro, export_tests, group_tests, hwcheck, perf_suite,
+               perf_tests, selftests, stress, tables)
 from .jobs import Job, Outcome, Run
 from .paths import LOGS
 from .proc import RigError, exclusive
@@ -31,7 +31,8 @@ def select(pattern: str, everything: bool) -> list[Job]:
     """A pattern that names none of the usual tests can name the others."""
     jobs = [job for module in (
         checks, export_tests, distro, audit_tests, selftests, group_tests,
-        perf_tests, differ, perf_suite, arm_tests, stress, hwcheck, deb)
+        cause_tests, perf_tests, differ, perf_suite, arm_tests, stress,
+        hwcheck, deb)
         for job in module.jobs()]
     chosen = [job for job in jobs if matches(job.name, pattern)]
     if not chosen:

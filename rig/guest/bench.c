@@ -89,19 +89,15 @@ static void sample_cost(const char *name, struct perf_event_attr attr, uint64_t 
 	event_close(&event);
 }
 
-static int compare_costs(const void *a, const void *b)
-{
-	return *(const int64_t *)a - *(const int64_t *)b;
-}
-
 /* With an empty @attr, there is no event. */
 static void ping_pong(const char *name, struct perf_event_attr attr, bool cpu_wide)
 {
-	static uint64_t costs[ROUND_TRIPS / 20];
+	uint64_t least = UINT64_MAX;
 	struct model_truth before, after;
 	int there[2], back[2];
 	struct event event;
 	char byte = 0;
+	pid_t child;
 
 	MUST(pipe(there));
 	MUST(pipe(back));
@@ -109,7 +105,8 @@ static void ping_pong(const char *name, struct perf_event_attr attr, bool cpu_wi
 		event = event_open(&attr, cpu_wide);
 		event_enable(&event);
 	}
-	if (!MUST(fork())) {
+	child = MUST(fork());
+	if (!child) {
 		close(there[1]);
 		while (MUST(read(there[0], &byte, 1)))
 			MUST(write(back[1], &byte, 1));
@@ -125,16 +122,20 @@ static void ping_pong(const char *name, struct perf_event_attr attr, bool cpu_wi
 	}
 	after = model_read();
 
-	/* The scheduler's choices move the mean by 1%, and make a rare trip cheap. */
-	for (int i = 0; i < ARRAY_SIZE(costs); i++) {
-		uint64_t start = model_read().kernel_insns;
+	/* The fair scheduler's choices move the cost by 5%. This one has none to make. */
+	MUST(sched_setscheduler(child, SCHED_FIFO, &(struct sched_param){ 1 }));
+	MUST(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }));
+	for (int i = 0; i < 1000; i++) {
+		uint64_t cost = model_read().kernel_insns;
 
 		MUST(write(there[1], &byte, 1));
 		MUST(read(back[0], &byte, 1));
-		costs[i] = model_read().kernel_insns - start;
+		cost = model_read().kernel_insns - cost;
+		if (cost < least)
+			least = cost;
 	}
-	qsort(costs, ARRAY_SIZE(costs), sizeof(*costs), compare_costs);
-	report(name, "least", costs[ARRAY_SIZE(costs) / 50] / 2.0);
+	MUST(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){}));
+	report(name, "least", least / 2.0);
 	close(there[1]);
 	MUST(wait(NULL));
 

@@ -77,8 +77,12 @@ static struct program {
 			     "dec %0; jnz 1b" : "+r" (n), "+m" (cell) : : "rax");	\
 	}									\
 	extern char __start_##name##_text[], __stop_##name##_text[]
-#define IN(name, ip) \
-	((ip) >= (uintptr_t)__start_##name##_text && (ip) < (uintptr_t)__stop_##name##_text)
+#define IN(name, ip)	within(ip, __start_##name##_text, __stop_##name##_text)
+
+static bool within(uint64_t ip, const char *start, const char *stop)
+{
+	return ip >= (uintptr_t)start && ip < (uintptr_t)stop;
+}
 
 LOOP(first, 13);
 LOOP(second, 13);
@@ -95,7 +99,7 @@ static void raise_to(uint64_t *most, int64_t value)
 static uint64_t perf_now(struct perf_event_mmap_page *page)
 {
 	return page->time_zero +
-	       (uint64_t)((unsigned __int128)__builtin_ia32_rdtsc() * page->time_mult >>
+	       (uint64_t)((__uint128_t)__builtin_ia32_rdtsc() * page->time_mult >>
 			  page->time_shift);
 }
 
@@ -293,7 +297,8 @@ static struct perf_event_attr choose_attr(int index)
 	if (attr.freq)
 		attr.sample_freq = PICK(99, 499, 997, 4000, 4000, 9973, 20000);
 	else
-		attr.sample_period = PICK(30011, 50021, 250007, 1000003) / (kind < 2 ? 1 : 17) + index;
+		attr.sample_period = PICK(30011, 50021, 250007, 1000003) / (kind < 2 ? 1 : 17) +
+				     index;
 
 	if (rand() % (attr.freq ? 4 : 3) == 0) {
 		attr.watermark = rand() % 2;
@@ -320,15 +325,18 @@ static int open_all(int *fds)
 	struct perf_event_attr counter = { .config = PERF_COUNT_HW_INSTRUCTIONS };
 	int nr = 0, leader = -1, grouping = rand() % 4;
 
-	if (grouping == 0)
-		leader = fds[nr++] = open_event(&counter, -1);
+	if (grouping == 0) {
+		leader = open_event(&counter, -1);
+		fds[nr++] = leader;
+	}
 
 	for (int i = 0; i < p.nr; i++) {
 		struct probe *probe = &p.probes[i];
 		long pages = p.read_only ? ROOMY : PICK(1, 2, 4, 16, ROOMY, ROOMY);
 
 		probe->attr = choose_attr(i);
-		probe->fd = fds[nr++] = open_event(&probe->attr, leader);
+		probe->fd = open_event(&probe->attr, leader);
+		fds[nr++] = probe->fd;
 		MUST(ioctl(probe->fd, PERF_EVENT_IOC_ID, &probe->id));
 		if (grouping == 1 && !i && p.control != TOGGLES)
 			leader = probe->fd;
@@ -372,9 +380,10 @@ static void report(int seed, uint64_t pmis, uint64_t insns)
 		struct perf_event_mmap_page *page = probe->ring->event.page;
 		uint64_t lost, count = count_of(probe, &lost);
 
-		printf(" config=%lu user_only=%d fields=%lu freq=%d period=%lu watermark=%d wakeup=%u",
+		printf(" config=%lu user_only=%d fields=%lu freq=%d",
 		       (uint64_t)attr->config, attr->exclude_kernel,
-		       (uint64_t)attr->sample_type & ~FIELDS, attr->freq,
+		       (uint64_t)attr->sample_type & ~FIELDS, attr->freq);
+		printf(" period=%lu watermark=%d wakeup=%u",
 		       (uint64_t)attr->sample_period, attr->watermark, attr->wakeup_events);
 		printf(" ring=%td size=%lu rdpmc=%d disorder=%lu delay=%lu fill=%lu",
 		       probe->ring - p.rings, (uint64_t)page->data_size, page->cap_user_rdpmc,

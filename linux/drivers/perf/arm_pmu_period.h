@@ -10,7 +10,6 @@
 #ifndef __ARM_PMU_PERIOD_H__
 #define __ARM_PMU_PERIOD_H__
 
-#include <linux/math64.h>
 #include <linux/minmax.h>
 #include <linux/types.h>
 
@@ -52,19 +51,6 @@ static inline u64 armpmu_delta(s64 prev, u64 raw, u64 mask, bool flagged)
 		delta += mask + 1;
 
 	return delta;
-}
-
-/*
- * The period has ended, so *@left is zero or negative. Set it to what remains
- * of the period that is now in progress, and return the number of further whole
- * periods that have elapsed.
- */
-static inline u64 armpmu_skip_periods(s64 *left, u64 period)
-{
-	u64 into, skipped = div64_u64_rem(-(u64)*left, period, &into);
-
-	*left = period - into;
-	return skipped;
 }
 
 #endif /* __ARM_PMU_PERIOD_H__ */

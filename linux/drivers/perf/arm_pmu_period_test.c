@@ -55,9 +55,9 @@ static void run(struct counter *c, u64 events)
 	c->events += events;
 }
 
-static void update(struct counter *c, bool in_handler)
+static void update(struct counter *c, bool reads_flag)
 {
-	u64 delta = armpmu_delta(c->position, c->raw, c->mask, in_handler && c->flag);
+	u64 delta = armpmu_delta(c->position, c->raw, c->mask, reads_flag && c->flag);
 
 	c->position += delta;
 	c->count += delta;
@@ -87,7 +87,7 @@ static void test_lead(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, armpmu_lead(S64_MAX, mask), half);
 }
 
-/* The interrupt is late by anything under the range, and nothing else reads. */
+/* The interrupt is late by anything under the range. */
 static void test_late(struct kunit *test)
 {
 	u64 mask = mask_of(test), half = mask >> 1;
@@ -100,6 +100,8 @@ static void test_late(struct kunit *test)
 
 			run(&c, program(&c, lefts[i]));
 			run(&c, lates[j]);
+			/* A read finds the flag set, and then the handler does. */
+			update(&c, true);
 			update(&c, true);
 			KUNIT_EXPECT_EQ_MSG(test, c.count, c.events, "left %lld, late by %llu",
 					    lefts[i], lates[j]);
@@ -185,32 +187,6 @@ static void test_long_period(struct kunit *test)
 	KUNIT_EXPECT_LE(test, c.count - period, 7);
 }
 
-static void test_skip_periods(struct kunit *test)
-{
-	static const struct {
-		s64 left;
-		u64 period, skipped;
-		s64 then;
-	} cases[] = {
-		{ 0, 1, 0, 1 },
-		{ 0, 100, 0, 100 },
-		{ -99, 100, 0, 1 },
-		{ -100, 100, 1, 100 },
-		{ -250, 100, 2, 50 },
-		{ -(7LL << 32) - 1, 3ULL << 32, 2, (2LL << 32) - 1 },
-		{ -1, S64_MAX, 0, S64_MAX - 1 },
-		{ S64_MIN, 1, 1ULL << 63, 1 },
-	};
-
-	for (int i = 0; i < ARRAY_SIZE(cases); i++) {
-		s64 left = cases[i].left;
-
-		KUNIT_EXPECT_EQ(test, armpmu_skip_periods(&left, cases[i].period),
-				cases[i].skipped);
-		KUNIT_EXPECT_EQ(test, left, cases[i].then);
-	}
-}
-
 static struct kunit_case arm_pmu_period_test_cases[] = {
 	KUNIT_CASE_PARAM(test_period, width_gen_params),
 	KUNIT_CASE_PARAM(test_lead, width_gen_params),
@@ -219,7 +195,6 @@ static struct kunit_case arm_pmu_period_test_cases[] = {
 	KUNIT_CASE_PARAM(test_read_before_handler, width_gen_params),
 	KUNIT_CASE_PARAM(test_random, width_gen_params),
 	KUNIT_CASE_PARAM(test_long_period, width_gen_params),
-	KUNIT_CASE(test_skip_periods),
 	{}
 };
 

@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A timer that stands in for the overflow interrupt of an ARM PMU.
+ * A timer that checks the overflow interrupt of an ARM PMU, and stands in for it.
  *
- * The timer updates the counts and takes the samples on a CPU until the
- * interrupt handler has handled an overflow there. Until then, armpmu_start()
+ * A CPU trusts its interrupt from the time that the handler has handled an
+ * overflow. The timer then only updates the counts, often enough to see every
+ * wrap. The trust ends when it finds a wrap that has not been handled.
+ *
+ * Without that trust, the timer takes the samples too, and armpmu_start()
  * programs each event to overflow after one count, so that a working interrupt
  * is detected at once.
  *
- * The timer does not acknowledge overflows, and reprograms only counters that
- * user space reads directly. An interrupt that was only late therefore still
- * arrives, and its handler finds the wrap already accounted for.
+ * The timer does not acknowledge overflows. An interrupt that was only late
+ * therefore still arrives, and its handler finds the wrap already accounted for.
  */
 #define pr_fmt(fmt) "hw perfevents: " fmt
 
@@ -30,19 +32,25 @@
  * timer's latency.
  */
 #define MAX_EVENTS_PER_NS	40
-
+#define MAX_INTERVAL_NS		(BIT(31) / MAX_EVENTS_PER_NS)
 #define MIN_INTERVAL_NS		(100 * NSEC_PER_USEC)
-#define MAX_INTERVAL_NS		(100 * NSEC_PER_MSEC)
 /*
  * Warn after overflows have raised no interrupt for this long. This spans
  * several of the longest intervals, so that a single poll cannot trigger it.
  */
 #define DEAD_AFTER_NS		(250 * NSEC_PER_MSEC)
 
-/* Return the longest interval between polls that cannot miss a wrap. */
-static u64 armpmu_poll_count_ns(struct perf_event *event)
+/*
+ * Does @event keep the timer running? While the interrupt works, an event with
+ * which the kernel itself samples a CPU does not. The hard lockup detector has
+ * one on every CPU, which must not keep waking those that are idle.
+ */
+static bool armpmu_poll_serves(struct pmu_hw_events *hw_events, struct perf_event *event)
 {
-	return div_u64(arm_pmu_event_max_period(event) >> 1, MAX_EVENTS_PER_NS);
+	if (event->hw.target || is_default_overflow_handler(event))
+		return armpmu_needs_irq(event);
+
+	return armpmu_polls(hw_events, event);
 }
 
 /*
@@ -138,37 +146,58 @@ static void armpmu_poll_sample(struct perf_event *event, struct pt_regs *regs)
 	perf_sample_event_took(sched_clock() - start);
 }
 
-/*
- * Update the count of @event, and take a sample if one is due. Return true if
- * the counter has wrapped and no interrupt has followed.
- */
-static bool armpmu_poll_event(struct perf_event *event, struct pt_regs *regs)
+/* Update the count of @event. Return true if it has a wrap that was not handled. */
+static bool armpmu_poll_wrapped(struct perf_event *event)
 {
-	struct hw_perf_event *hwc = &event->hw;
-	s64 position;
-
-	if (hwc->state & PERF_HES_STOPPED)
+	if (event->hw.state & PERF_HES_STOPPED)
 		return false;
 
 	armpmu_event_update(event);
-	position = local64_read(&hwc->prev_count);
-	if (position < 0)
-		return false;
+	return local64_read(&event->hw.prev_count) >= 0;
+}
+
+static void armpmu_poll_reprogram(struct perf_event *event)
+{
+	perf_pmu_disable(event->pmu);
+	event->pmu->stop(event, PERF_EF_UPDATE);
+	event->pmu->start(event, PERF_EF_RELOAD);
+	perf_pmu_enable(event->pmu);
+}
+
+/*
+ * A trusted interrupt has not handled the wrap of @event. If the overflow flag is
+ * set, the interrupt is late or has died. If not, it will never come: Cortex-A8
+ * erratum 628216 and Cortex-A9 erratum 751469 lose single flags. Have the counter
+ * overflow again in that case.
+ */
+static void armpmu_poll_distrust(struct pmu_hw_events *hw_events, struct perf_event *event)
+{
+	struct arm_pmu *armpmu = to_arm_pmu(event->pmu);
+
+	WRITE_ONCE(hw_events->poll.trust, 0);
+
+	if (armpmu->has_overflowed && !armpmu->has_overflowed(event)) {
+		pr_warn_once("CPU%d has lost an overflow flag, restarting its counter\n",
+			     smp_processor_id());
+		armpmu_poll_reprogram(event);
+	}
+}
+
+/* Do what the interrupt would have done for the wrap of @event. */
+static void armpmu_poll_stand_in(struct perf_event *event, struct pt_regs *regs)
+{
+	struct hw_perf_event *hwc = &event->hw;
 
 	/*
 	 * User space sign-extends a counter that it reads directly, so
 	 * reprogram the counter before it gets near half its range.
 	 */
 	if ((hwc->flags & PERF_EVENT_FLAG_USER_READ_CNT) &&
-	    position > arm_pmu_event_max_period(event) >> 2) {
-		event->pmu->stop(event, PERF_EF_UPDATE);
-		event->pmu->start(event, PERF_EF_RELOAD);
-	}
+	    local64_read(&hwc->prev_count) > arm_pmu_event_max_period(event) >> 2)
+		armpmu_poll_reprogram(event);
 
 	if (is_sampling_event(event) && regs)
 		armpmu_poll_sample(event, regs);
-
-	return true;
 }
 
 static void armpmu_poll_report(struct pmu_hw_events *hw_events)
@@ -176,14 +205,14 @@ static void armpmu_poll_report(struct pmu_hw_events *hw_events)
 	struct arm_pmu_poll *poll = &hw_events->poll;
 	int cpu = smp_processor_id();
 
-	if (READ_ONCE(poll->irq_works)) {
-		if (poll->called_dead)
+	if (READ_ONCE(poll->trust)) {
+		if (poll->reported_dead && !poll->reported_back)
 			pr_info("IRQ%d has arrived on CPU%d after all\n", hw_events->irq, cpu);
-		poll->called_dead = false;
-	} else if (hw_events->irq && poll->unanswered >= DEAD_AFTER_NS && !poll->called_dead) {
+		poll->reported_back = poll->reported_dead;
+	} else if (hw_events->irq && poll->unanswered >= DEAD_AFTER_NS && !poll->reported_dead) {
 		pr_warn("IRQ%d does not arrive on CPU%d, counting and sampling by timer\n",
 			hw_events->irq, cpu);
-		poll->called_dead = true;
+		poll->reported_dead = true;
 	}
 }
 
@@ -192,18 +221,28 @@ static enum hrtimer_restart armpmu_poll(struct hrtimer *timer)
 	struct pmu_hw_events *hw_events = container_of(timer, struct pmu_hw_events, poll.timer);
 	struct arm_pmu_poll *poll = &hw_events->poll;
 	unsigned long flags = armpmu_mask_nmi();
-	bool unanswered = false;
+	bool trusted = poll->trust, unanswered = false;
 	u64 interval = U64_MAX;
 	int idx;
 
 	for_each_set_bit(idx, hw_events->used_mask, ARMPMU_MAX_HWEVENTS) {
 		struct perf_event *event = hw_events->events[idx];
+		bool wrapped;
 
-		if (!event || !armpmu_polls(hw_events, event))
+		if (!event || !armpmu_poll_serves(hw_events, event))
 			continue;
 
-		unanswered |= armpmu_poll_event(event, get_irq_regs());
-		interval = min(interval, armpmu_poll_count_ns(event));
+		wrapped = armpmu_poll_wrapped(event);
+		unanswered |= wrapped;
+		interval = min_t(u64, interval, MAX_INTERVAL_NS);
+
+		/* The interrupt may only be waiting for this one to return. */
+		if (wrapped && trusted) {
+			armpmu_poll_distrust(hw_events, event);
+			interval = MIN_INTERVAL_NS;
+		} else if (wrapped) {
+			armpmu_poll_stand_in(event, get_irq_regs());
+		}
 
 		/*
 		 * Poll at the sampling rate only after an overflow has failed
@@ -212,10 +251,10 @@ static enum hrtimer_restart armpmu_poll(struct hrtimer *timer)
 		if (is_sampling_event(event) && (unanswered || poll->unanswered))
 			interval = min(interval, armpmu_poll_next_ns(event));
 	}
-	armpmu_restore_nmi(flags);
-
 	if (unanswered)
 		poll->unanswered += armpmu_poll_interval(interval);
+	armpmu_restore_nmi(flags);
+
 	armpmu_poll_report(hw_events);
 
 	if (interval == U64_MAX)
@@ -225,34 +264,42 @@ static enum hrtimer_restart armpmu_poll(struct hrtimer *timer)
 	return HRTIMER_RESTART;
 }
 
+/*
+ * Have the timer expire within @ns. Never postpone a queued timer, or frequent
+ * context switches would keep it from ever expiring.
+ */
+static void armpmu_poll_within(struct hrtimer *timer, u64 ns)
+{
+	ktime_t expires = ktime_add_ns(ktime_get(), ns);
+
+	if (!hrtimer_is_queued(timer) || ktime_before(expires, hrtimer_get_expires(timer)))
+		hrtimer_start(timer, expires, HRTIMER_MODE_ABS_PINNED_HARD);
+}
+
 void armpmu_poll_add(struct pmu_hw_events *hw_events, struct perf_event *event)
 {
 	struct arm_pmu_poll *poll = &hw_events->poll;
-	bool queued = hrtimer_is_queued(&poll->timer);
-	ktime_t expires;
-	u64 ns;
 
-	/*
-	 * All polled counting events of one PMU have the same width, so a timer
-	 * that is already queued expires early enough for this one too.
-	 */
-	if (queued && !is_sampling_event(event))
-		return;
+	if (armpmu_polls(hw_events, event) && is_sampling_event(event)) {
+		u64 ns = armpmu_poll_interval(armpmu_poll_sample_ns(event, 0));
 
-	ns = armpmu_poll_count_ns(event);
-	if (is_sampling_event(event))
-		ns = min(ns, armpmu_poll_sample_ns(event, 0));
-	ns = armpmu_poll_interval(ns);
-	if (is_sampling_event(event) && poll->rest)
-		ns = min(ns, poll->rest);
+		armpmu_poll_within(&poll->timer, min_not_zero(ns, poll->rest));
+	} else if (!hrtimer_is_queued(&poll->timer) && armpmu_poll_serves(hw_events, event)) {
+		armpmu_poll_within(&poll->timer, MAX_INTERVAL_NS);
+	}
+}
 
-	/*
-	 * Never postpone a queued timer, or frequent context switches would
-	 * keep it from ever expiring.
-	 */
-	expires = ktime_add_ns(ktime_get(), ns);
-	if (!queued || ktime_before(expires, hrtimer_get_expires(&poll->timer)))
-		hrtimer_start(&poll->timer, expires, HRTIMER_MODE_ABS_PINNED_HARD);
+/*
+ * A polled event has been restarted, perhaps with a shorter period. If that is
+ * the work of armpmu_poll(), it sets the next expiry itself. If it is that of an
+ * NMI, the interrupt works.
+ */
+void armpmu_poll_restarted(struct pmu_hw_events *hw_events, struct perf_event *event)
+{
+	struct hrtimer *timer = &hw_events->poll.timer;
+
+	if (is_sampling_event(event) && !in_nmi() && hrtimer_is_queued(timer))
+		armpmu_poll_within(timer, armpmu_poll_interval(armpmu_poll_sample_ns(event, 0)));
 }
 
 /*
@@ -263,13 +310,29 @@ void armpmu_poll_add(struct pmu_hw_events *hw_events, struct perf_event *event)
  * Save the time that remains until the expiry, for armpmu_poll_add() to resume
  * from. Otherwise a task that never runs for a whole interval would get no
  * samples.
+ *
+ * An exiting task may not meet the timer again. It is not known where its periods
+ * ended, so report their samples as lost.
  */
 void armpmu_poll_del(struct pmu_hw_events *hw_events, struct perf_event *event)
 {
 	struct arm_pmu_poll *poll = &hw_events->poll;
+	struct hw_perf_event *hwc = &event->hw;
+	s64 left = local64_read(&hwc->period_left);
+	u64 periods;
 
-	if (is_sampling_event(event))
-		poll->rest = max_t(s64, hrtimer_expires_remaining(&poll->timer), 1);
+	if (!is_sampling_event(event))
+		return;
+
+	poll->rest = max_t(s64, hrtimer_expires_remaining(&poll->timer), 1);
+
+	if (left > 0 || event->attr.freq || !hwc->target || !(current->flags & PF_EXITING))
+		return;
+
+	periods = div64_u64(-(u64)left, hwc->sample_period) + 1;
+	local64_add(periods * hwc->sample_period, &hwc->period_left);
+	hwc->state &= ~ARMPMU_HES_OWED;
+	perf_log_lost_samples(event, periods);
 }
 
 /*
@@ -281,7 +344,7 @@ void armpmu_poll_offline(struct pmu_hw_events *hw_events)
 	struct arm_pmu_poll *poll = &hw_events->poll;
 
 	hrtimer_cancel(&poll->timer);
-	poll->irq_works = false;
+	poll->trust = 0;
 	poll->unanswered = 0;
 }
 

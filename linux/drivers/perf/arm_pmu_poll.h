@@ -18,17 +18,36 @@ static inline u64 arm_pmu_event_max_period(struct perf_event *event)
 }
 
 /*
- * Return true if @event has to be polled: it needs the overflow interrupt, and
- * this CPU has not handled one yet. A 64-bit counting event does not need it.
+ * The event is owed a sample: it was stopped after its period had ended, but
+ * before the overflow interrupt was handled.
  */
+#define ARMPMU_HES_OWED		PERF_HES_ARCH
+
+/* The interrupt is distrusted if it misses so many overflows in a row. */
+#define ARMPMU_FULL_TRUST	8
+
+/* A 64-bit counting event does not depend on the overflow interrupt. */
+static inline bool armpmu_needs_irq(struct perf_event *event)
+{
+	return is_sampling_event(event) || !(event->hw.flags & ARMPMU_EVT_64BIT);
+}
+
+/* Return true if the timer stands in for the interrupt of @event. */
 static inline bool armpmu_polls(struct pmu_hw_events *hw_events, struct perf_event *event)
 {
-	return unlikely(!READ_ONCE(hw_events->poll.irq_works)) &&
-	       (is_sampling_event(event) || !(event->hw.flags & ARMPMU_EVT_64BIT));
+	return unlikely(!READ_ONCE(hw_events->poll.trust)) && armpmu_needs_irq(event);
+}
+
+/* The interrupt handler has handled an overflow on this CPU. */
+static inline void armpmu_poll_irq_works(struct pmu_hw_events *hw_events)
+{
+	WRITE_ONCE(hw_events->poll.trust, ARMPMU_FULL_TRUST);
+	hw_events->poll.unanswered = 0;
 }
 
 void armpmu_poll_init(struct pmu_hw_events *hw_events);
 void armpmu_poll_add(struct pmu_hw_events *hw_events, struct perf_event *event);
+void armpmu_poll_restarted(struct pmu_hw_events *hw_events, struct perf_event *event);
 void armpmu_poll_del(struct pmu_hw_events *hw_events, struct perf_event *event);
 void armpmu_poll_offline(struct pmu_hw_events *hw_events);
 

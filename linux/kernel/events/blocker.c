@@ -136,8 +136,8 @@ void perf_group_sync_refusal(struct perf_event *child)
 		return;
 
 	refusal = read_refusal(child);
-	scoped_guard(raw_spinlock_irqsave, &parent->ctx->lock)
-		*parent->refusal = refusal;
+	guard(raw_spinlock_irqsave)(&parent->ctx->lock);
+	*parent->refusal = refusal;
 }
 
 /*
@@ -317,6 +317,13 @@ void perf_group_show_blocker(struct perf_event *leader, struct seq_file *m)
 
 	lockdep_assert_held(&leader->ctx->mutex);
 	lockdep_assert_held(&leader->child_mutex);
+
+	/* CPU hot-unplug removes a CPU's events from their context for good. */
+	if (!leader->ctx->task && !(leader->attach_state & PERF_ATTACH_CONTEXT) &&
+	    leader->state >= PERF_EVENT_STATE_ERROR) {
+		seq_puts(m, "group_blocker:\toffline\n");
+		return;
+	}
 
 	if (!refusal.cause) {
 		seq_puts(m, "group_blocker:\tnone\n");

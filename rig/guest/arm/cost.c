@@ -57,9 +57,9 @@ int main(int argc, char **argv)
 	sleep(2);
 	background = kernel_instructions();
 
-	if (!strcmp(what, "timer")) {
+	if (strcmp(what, "samples")) {
 		start(open_on_cpu(cycles_attr()));
-		printf("timer %f\n", (kernel_instructions() - background) * 1000000 / LOOP);
+		printf("%s %f\n", what, (kernel_instructions() - background) * 1000000 / LOOP);
 	} else {
 		sample("frequency", freq_attr(10000), background);
 		sample("period", period_attr(100000), background);

@@ -17,7 +17,7 @@ static uint64_t pick_period(const struct slot *s)
 	return (one_in(2) ? 50021 : 1000003) * slow;
 }
 
-static bool reads_spoil_counts(void)
+static bool has_snapshots(void)
 {
 	return false;
 }

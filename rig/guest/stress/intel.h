@@ -12,24 +12,33 @@ static const uint64_t other_configs[] = { 0x003c, 0x0300, 0x01cd, 0x01d1, 0x00c5
 /* Equal ones collide. */
 static const uint64_t periods[] = { 3001, 3001, 6003, 20011 };
 
-static uint64_t first_record[CPU_SETSIZE];
+static uint64_t first_record[CPU_SETSIZE], first_wiped;
 
 static uint64_t pick_period(const struct slot *s)
 {
 	return PICK(periods) * slow * (!s->checked && one_in(2) ? 10 : 1);
 }
 
-/* The counter snapshots of architectural PEBS are not exact. */
-static bool reads_spoil_counts(void)
+/* With PERF_SAMPLE_READ, a precise event makes its group count by snapshots. */
+static bool has_snapshots(void)
 {
 	return (cpuid_leaf(0xa, 0).eax & 0xff) >= 6;
+}
+
+/*
+ * A precise member of such a group also counts the events that its reloads wipe.
+ * Keep those members to these kinds, so that all others can be checked exactly.
+ */
+static bool may_count_wiped(int kind)
+{
+	return has_snapshots() && checked_configs[kind / 3] == 0x04c4;
 }
 
 static void choose_event(struct slot *s)
 {
 	int levels;
 
-	s->apart = reads_spoil_counts() && !s->checked && one_in(2);
+	s->apart = has_snapshots() && one_in(2);
 	s->kind = rand() % KINDS;
 	levels = 1 + s->kind % 3;
 	s->attr.type = PERF_TYPE_RAW;
@@ -40,6 +49,8 @@ static void choose_event(struct slot *s)
 		return;
 
 	s->attr.precise_ip = one_in(5) ? 0 : 1 + one_in(2);
+	if (s->apart && s->checked && !may_count_wiped(s->kind))
+		s->attr.precise_ip = 0;
 	/* Where records can be in doubt, the tolerance needs a known longest period. */
 	s->attr.freq = one_in(3) && (!s->checked || pebs_status_is_exact());
 	s->attr.sample_period = s->attr.freq ? pick_frequency() : pick_period(s);
@@ -79,10 +90,26 @@ static uint64_t true_count(int kind)
 	return total;
 }
 
+static uint64_t wiped_events(void)
+{
+	uint64_t total = 0;
+
+	for (int cpu = 0; cpu < cpus; cpu++) {
+		struct model_truth truth;
+
+		MUST(move_to_cpu(cpu));
+		truth = model_read();
+		for (int i = 0; i < MODEL_COUNTERS; i++)
+			total += truth.counter[i].wiped;
+	}
+	return total;
+}
+
 static void begin_round(void)
 {
 	cpu_set_t all;
 
+	first_wiped = wiped_events();
 	for (int kind = 0; kind < KINDS; kind++)
 		tally->counts[kind] = true_count(kind);
 
@@ -115,10 +142,13 @@ static uint64_t records_in_doubt(void)
 static void end_round(void)
 {
 	__u64 tolerance = records_in_doubt() * periods[ARRAY_SIZE(periods) - 1] * slow;
+	uint64_t wiped = wiped_events() - first_wiped;
 
 	for (int kind = 0; kind < KINDS; kind++) {
 		uint64_t truth = true_count(kind);
 
+		if (may_count_wiped(kind) && tally->counts[kind] - truth <= wiped)
+			continue;
 		if (distance(tally->counts[kind], truth) > tolerance)
 			fail("the counts of %#x are off by %lld, of at most %llu",
 			     selector(kind), tally->counts[kind] - truth, tolerance);

@@ -48,8 +48,10 @@ static void choose_sampling(struct slot *s)
 	};
 
 	s->attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_PERIOD | PICK(extras);
-	if (reads_spoil_counts() && !s->apart)
+	if (has_snapshots() && !s->apart)
 		s->attr.sample_type &= ~PERF_SAMPLE_READ;
+	else if (has_snapshots() && one_in(2))
+		s->attr.sample_type |= PERF_SAMPLE_READ;
 	s->attr.write_backward = one_in(12);
 	s->attr.comm = one_in(4);
 	s->attr.task = s->attr.comm;

@@ -1,54 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* An ARM guest's counts against its clock, and with the interrupt held back. */
-#include "kselftest_harness.h"
-#include "qemu.h"
+#include "held_irq.h"
 
 #define TIMEOUT		600
 #define TEN_WRAPS	(10 * WRAP + WRAP / 2)
 #define LONG		1	/* in config1, on arm64 */
 #define USER_READ	2
 #define POWER_DOWN	"/sys/devices/system/cpu/cpu0/cpuidle/state1/"
-
-/* On the virt machine */
-#define GICV2_DIST	0x08000000
-#define GICV3_REDIST	0x080b0000
-#define SET_ENABLE	0x100
-#define CLEAR_ENABLE	0x180
-#define PMU_INTID	23
-
-#define EXPECT_PPM(count, expected) do {					\
-	uint64_t truth = (expected);						\
-										\
-	EXPECT_LE(distance(count, truth), truth / 1000000);			\
-} while (0)
-
-static bool has_gicv3(void)
-{
-	return number_from("grep -c GICv3 /proc/interrupts");
-}
-
-static void gic_write(int reg)
-{
-	off_t base = has_gicv3() ? GICV3_REDIST : GICV2_DIST;
-	int fd = MUST(open("/dev/mem", O_RDWR | O_SYNC));
-	uint32_t *gic = (void *)MUST(mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, fd, base));
-
-	__atomic_store_n(&gic[reg / 4], 1 << PMU_INTID, __ATOMIC_RELAXED);
-	MUST(munmap(gic, 4096));
-	close(fd);
-}
-
-static void expect_cycles(struct __test_metadata *_metadata, int fd)
-{
-	struct reading reading = stop(fd);
-
-	EXPECT_PPM(reading.count, reading.running);
-}
-
-static long dead_reports(void)
-{
-	return number_from("dmesg | grep -c 'IRQ[1-9][0-9]* does not arrive on CPU0'");
-}
 
 /* This comes first: the kernel must not have seen the interrupt yet. */
 TEST(late_is_not_dead)
@@ -66,7 +24,6 @@ TEST(late_is_not_dead)
 	gic_write(SET_ENABLE);
 	sleep_ns(WRAP);
 	EXPECT_EQ(number_from("dmesg | grep -c 'has arrived on CPU0 after all'"), 1);
-	EXPECT_EQ(timers(), 0);
 	expect_cycles(_metadata, fd);
 }
 
@@ -100,6 +57,36 @@ TEST(read_before_handler)
 	gic_write(SET_ENABLE);
 	sleep_ns(3 * WRAP);
 	expect_cycles(_metadata, fd);
+}
+
+/* Each period is in that of a sample, or else is reported lost. */
+TEST(late_by_periods)
+{
+	if (!irq_is("wired"))
+		SKIP(return, "needs the interrupt");
+
+	for (int with_period = 0; with_period < 2; with_period++) {
+		struct perf_event_attr attr = period_attr(MS);
+		struct perf_event_mmap_page *ring;
+		struct totals totals;
+		uint64_t periods;
+		int fd;
+
+		attr.sample_type *= with_period;
+		fd = open_on_task(attr);
+		ring = map_ring(fd);
+		start(fd);
+		for (int i = 0; i < 10; i++) {
+			gic_write(CLEAR_ENABLE);
+			spin(10 * MS);
+			gic_write(SET_ENABLE);
+			spin(10 * MS);
+		}
+		periods = stop(fd).count / MS;
+		totals = finish_ring(ring);
+		EXPECT_EQ(with_period ? totals.periods / MS : totals.samples + totals.lost, periods);
+		close(fd);
+	}
 }
 
 FIXTURE(wraps) {
@@ -216,12 +203,12 @@ TEST_F_TIMEOUT(wraps, user_read, TIMEOUT)
 }
 #endif
 
-TEST(timer_only_when_needed)
+TEST(timer_only_with_events)
 {
 	int fd = start(open_on_cpu(cycles_attr()));
 
 	sleep_ns(200 * MS);
-	EXPECT_EQ(timers(), !irq_is("wired"));
+	EXPECT_EQ(timers(), 1);
 	stop(fd);
 	sleep_ns(60 * MS);
 	EXPECT_EQ(timers(), 0);
@@ -249,6 +236,38 @@ TEST(brief_task_is_sampled)
 	totals = finish_ring(ring);
 	EXPECT_LE(distance(totals.samples, count / 100000), totals.samples / 2);
 	EXPECT_LE(distance(totals.periods, count), count / 50);
+}
+
+/* Short processes run in user space, and the timer's samples must show that. */
+TEST(exits_are_not_sampled)
+{
+	struct perf_event_attr attr = freq_attr(99);
+	struct perf_event_mmap_page *ring;
+	uint64_t weight[2] = {};
+	int fd;
+
+	if (!irq_is("dead"))
+		SKIP(return, "needs samples from the timer");
+
+	attr.inherit = 1;
+	fd = MUST(open_event(attr, 0, 0, -1));
+	ring = map_ring(fd);
+	start(fd);
+	for (int i = 0; i < 300; i++) {
+		if (!MUST(fork()))
+			_exit(!spin(2 * MS + rand() % MS));
+		MUST(wait(NULL));
+	}
+	stop(fd);
+
+	for (uint64_t at = 0; at < ring->data_head;) {
+		struct perf_event_header *header = (void *)ring + ring->data_offset + at;
+
+		if (header->type == PERF_RECORD_SAMPLE)
+			weight[header->misc == PERF_RECORD_MISC_USER] += *(uint64_t *)(header + 1);
+		at += header->size;
+	}
+	EXPECT_GT(weight[1], 2 * weight[0]);
 }
 
 /* A sample is overdue, but an idle CPU has no user code in which to take it. */

@@ -17,7 +17,7 @@ TEST(counts)
 		struct reading reading;
 
 		sleep_ns(WRAP + 200 * MS);
-		EXPECT_EQ(timers(), !irq_is("wired"));
+		EXPECT_EQ(timers(), 1);
 		write_file(ONLINE, "0");
 		EXPECT_EQ(timers(), 0);
 		write_file(ONLINE, "1");

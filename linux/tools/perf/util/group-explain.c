@@ -8,6 +8,7 @@
 #include <linux/time64.h>
 
 #include "cgroup.h"
+#include "counts.h"
 #include "evlist.h"
 #include "evsel.h"
 #include "group-explain.h"
@@ -24,7 +25,7 @@ struct report {
 	FILE *fp;
 	bool sampling, writes_file;
 	/* Accumulated over the groups that have been examined so far. */
-	bool any_waiting, any_unsplit, any_pinned;
+	bool any_waiting, any_idle, any_offline, any_unsplit, any_pinned, asked_for_cgroup;
 	int nr_blocked, nr_watchdog;
 	__u64 least_enabled;
 };
@@ -41,7 +42,7 @@ static void probe_validation(const struct group_probe *probe, struct group_block
 	*blocker = (struct group_blocker) { "too-big", .first_unfit = -1, .conflicts_with = -1 };
 
 	for (int i = 0; i < probe->nr; i++) {
-		bool hardware = probe->members[i]->core.attr.type != PERF_TYPE_SOFTWARE;
+		bool hardware = probe->hardware & BIT_ULL(i);
 
 		blocker->needed += hardware;
 		if (group_probe__opens(probe, fitting | BIT_ULL(i))) {
@@ -70,7 +71,7 @@ static void probe_running(const struct group_probe *probe, struct group_blocker 
 	__u64 running = 0;
 
 	for (int i = 0; i < probe->nr; i++) {
-		bool hardware = probe->members[i]->core.attr.type != PERF_TYPE_SOFTWARE;
+		bool hardware = probe->hardware & BIT_ULL(i);
 
 		blocker->needed += hardware;
 		if (group_probe__run(probe, running | BIT_ULL(i), NULL) == GROUP_RUNS) {
@@ -114,6 +115,12 @@ static void print_cause(const struct group_probe *probe, const struct group_bloc
 		return;
 	}
 
+	/* Only the core PMUs give numbers. */
+	if (b->word[0] && !b->needed) {
+		fputs(": pinned events hold its PMU.\n", fp);
+		return;
+	}
+
 	if (group_blocker__is(b, "too-big"))
 		because = "the PMU has no more that suit it";
 	else if (group_blocker__is(b, "ht-erratum"))
@@ -154,7 +161,8 @@ static void explain(struct report *r, const struct group_probe *probe,
 	 * can change at any time. Do not suggest one with several cgroups
 	 * either, as -G assigns cgroups to events by position.
 	 */
-	if (probe->nr == 1 || nr_cgroups > 1 || group_blocker__is(blocker, "pinned") ||
+	if (probe->nr == 1 || !probe->pmu || nr_cgroups > 1 ||
+	    group_blocker__is(blocker, "pinned") ||
 	    group_blocker__is(blocker, "cpu-events") || group_blocker__is(blocker, "exclusive") ||
 	    group_command__split(r->command, probe, r->sampling && leader->sample_read) <= 0)
 		r->any_unsplit = true;
@@ -162,7 +170,7 @@ static void explain(struct report *r, const struct group_probe *probe,
 
 static void print_remedies(struct report *r)
 {
-	int parts = r->any_unsplit ? 0 : group_command__most_parts(r->command);
+	int parts = r->any_unsplit || !r->nr_blocked ? 0 : group_command__most_parts(r->command);
 
 	/*
 	 * Pinned groups are not multiplexed, and a short run ends before each
@@ -193,6 +201,10 @@ static void print_remedies(struct report *r)
 		fputs("Some events never had their turn on the PMU.\n", r->fp);
 		fputs("Count fewer at once, or for longer.\n", r->fp);
 	}
+
+	if (r->any_idle)
+		fputs("Some events had no task running on their CPUs while they were enabled.\n",
+		      r->fp);
 }
 
 static bool any_refused_as_full(const struct group_probe *probe)
@@ -204,48 +216,61 @@ static bool any_refused_as_full(const struct group_probe *probe)
 	return false;
 }
 
-/* Explain the group if a copy of it does not run now. */
+/* Explain a group of which some members have failed to open for lack of room. */
+static void explain_refused(struct report *r, const struct group_probe *probe)
+{
+	struct group_blocker blocker;
+
+	probe_validation(probe, &blocker);
+	if (blocker.first_unfit >= 0)
+		explain(r, probe, &blocker);
+}
+
+/* perf stat cannot read a group that lacks a member. Return true if this one does. */
+static bool explain_unsupported(struct report *r, const struct group_probe *probe)
+{
+	for (int i = 1; i < probe->nr; i++) {
+		if (probe->members[i]->supported || probe->members[i]->group_full)
+			continue;
+
+		fprintf(r->fp, "The group of '%s' is not counted without its member '%s'.\n",
+			member_name(probe, 0), member_name(probe, i));
+		return true;
+	}
+	return false;
+}
+
+/* The kernel gives no reasons. Explain the group if a copy of it does not run now. */
 static bool explain_by_probing(struct report *r, const struct group_probe *probe)
 {
 	struct group_blocker blocker;
 
-	switch (group_probe__run(probe, probe->all, &blocker)) {
-	case GROUP_REFUSED:
-		if (!any_refused_as_full(probe))
-			return false;
-		/*
-		 * A member that does not even open alone is unsupported, which
-		 * is reported elsewhere.
-		 */
-		for (int i = 0; i < probe->nr; i++) {
-			if (!probe->members[i]->supported && !probe->members[i]->group_full)
-				return false;
-		}
-		probe_validation(probe, &blocker);
-		break;
-	case GROUP_BLOCKED:
-		if (!blocker.word[0])
-			probe_running(probe, &blocker);
-		break;
-	case GROUP_RUNS:
-	case GROUP_UNKNOWN:
-	default:
+	if (!probe->pmu || group_probe__run(probe, probe->all, &blocker) != GROUP_BLOCKED)
 		return false;
-	}
 
+	probe_running(probe, &blocker);
 	explain(r, probe, &blocker);
 	return true;
 }
 
+struct times {
+	__u64 enabled, running;
+	/* The group is pinned, and has been in error since it failed to go on. */
+	bool failed;
+};
+
+static int fd_of(struct evsel *evsel, int cpu_map_idx, int thread)
+{
+	return *(int *)xyarray__entry(evsel->core.fd, cpu_map_idx, thread);
+}
+
 /* With or without PERF_FORMAT_GROUP, the times are the second and third word. */
-static void read_times(int fd, __u64 *enabled, __u64 *running)
+static struct times read_times(int fd)
 {
 	__u64 values[3 + 3 * GROUP_MAX_MEMBERS] = {};
+	ssize_t size = fd < 0 ? -1 : read(fd, values, sizeof(values));
 
-	if (read(fd, values, sizeof(values)) <= 0)
-		memset(values, 0, sizeof(values));
-	*enabled = values[1];
-	*running = values[2];
+	return (struct times) { values[1], values[2], !size };
 }
 
 /*
@@ -261,67 +286,160 @@ static int member_at(const struct group_probe *probe, int position)
 	return -1;
 }
 
-static void explain_uncounted(struct report *r, struct evsel *leader)
-{
-	struct xyarray *fds = leader->core.fd;
-	struct group_blocker blocker = {};
-	bool ran = false, starved = false, waiting = false;
-	__u64 enabled, running, longest = 0;
+/* What is known of a group so far. */
+struct verdict {
 	struct group_probe probe;
+	/* The sums over the CPUs or tasks that it measures, and the longest of them. */
+	struct times total;
+	__u64 longest;
+	/* A reason for which it has not run, on the CPU of probe.cpu_map_idx. */
+	struct group_blocker blocker;
+	bool waiting, unexplained;
+};
 
-	if (!fds || !group_probe__init(&probe, leader, 0))
+/* The group has missed some of its time on this CPU or task. Ask the kernel why. */
+static void ask_kernel(struct report *r, struct verdict *v, int cpu_map_idx, int thread)
+{
+	struct evsel *leader = v->probe.members[0];
+	int fd = fd_of(leader, cpu_map_idx, thread);
+	struct group_blocker here;
+	struct times times;
+
+	if (fd < 0 || v->blocker.word[0])
 		return;
 
-	/*
-	 * Find a CPU or thread on which the group never ran, preferably one for
-	 * which fdinfo gives a reason.
-	 */
-	for (int cpu = 0; cpu < xyarray__max_x(fds); cpu++) {
-		for (int thread = 0; thread < xyarray__max_y(fds); thread++) {
-			int fd = *(int *)xyarray__entry(fds, cpu, thread);
-			struct group_blocker here;
-
-			if (fd < 0)
-				continue;
-
-			read_times(fd, &enabled, &running);
-			longest = max(longest, enabled);
-			ran |= running > 0;
-			if (running || blocker.word[0])
-				continue;
-
-			group_blocker__read(&here, fd);
-			if (group_blocker__is(&here, "none"))
-				continue;
-
-			/*
-			 * On a hybrid system, a group that was enabled but
-			 * never ran need not have been waiting: the task may
-			 * never have run on this type of core.
-			 */
-			waiting |= here.word[0] || (enabled && perf_pmus__num_core_pmus() == 1);
-			if (group_blocker__is(&here, "waiting"))
-				continue;
-
-			if (here.word[0] || enabled || leader->core.attr.pinned) {
-				blocker = here;
-				probe.cpu_map_idx = cpu;
-				starved = true;
-			}
-		}
+	group_blocker__read(&here, fd);
+	if (group_blocker__is(&here, "offline") && !r->any_offline) {
+		fprintf(r->fp, "CPU %d has been offline, and its events have not counted since.\n",
+			perf_cpu_map__cpu(leader->core.cpus, cpu_map_idx).cpu);
+		r->any_offline = true;
 	}
 
-	if (any_refused_as_full(&probe)) {
-		explain_by_probing(r, &probe);
-	} else if (blocker.word[0]) {
-		blocker.first_unfit = member_at(&probe, blocker.first_unfit);
-		blocker.conflicts_with = member_at(&probe, blocker.conflicts_with);
-		explain(r, &probe, &blocker);
-	} else if (!starved || !explain_by_probing(r, &probe)) {
-		r->any_waiting |= waiting && !ran;
+	times = read_times(fd);
+	if (times.running || group_blocker__is(&here, "offline") ||
+	    group_blocker__is(&here, "none"))
+		return;
+
+	if (group_blocker__is(&here, "waiting")) {
+		v->waiting = true;
+	} else if (here.word[0]) {
+		v->blocker = here;
+		v->probe.cpu_map_idx = cpu_map_idx;
+	} else if (!v->unexplained && (times.enabled || times.failed)) {
+		v->unexplained = true;
+		v->probe.cpu_map_idx = cpu_map_idx;
+	}
+}
+
+static bool is_short(struct times times)
+{
+	return times.failed || times.running < times.enabled - times.enabled / 100;
+}
+
+/*
+ * Examine the @nr descriptors from @cpu_map_idx on, which measure one CPU or one
+ * task. A task can have one for each CPU. They are all enabled while it runs, but
+ * only one at a time can be running.
+ */
+static void examine(struct report *r, struct verdict *v, int cpu_map_idx, int nr, int thread)
+{
+	struct times sum = {};
+
+	for (int i = cpu_map_idx; i < cpu_map_idx + nr; i++) {
+		struct times times = read_times(fd_of(v->probe.members[0], i, thread));
+
+		sum.enabled = max(sum.enabled, times.enabled);
+		sum.running += times.running;
+		sum.failed |= times.failed;
+	}
+
+	v->total.enabled += sum.enabled;
+	v->total.running += sum.running;
+	v->longest = max(v->longest, sum.enabled);
+
+	/* The times of a cgroup's event do not show that its CPU has been offline. */
+	if (!is_short(sum) && (!v->probe.members[0]->cgrp || r->asked_for_cgroup))
+		return;
+
+	for (int i = cpu_map_idx; i < cpu_map_idx + nr; i++)
+		ask_kernel(r, v, i, thread);
+}
+
+/* Try the CPUs from the first on which the group has not run. */
+static bool explain_unexplained(struct report *r, struct group_probe *probe)
+{
+	for (; probe->cpu_map_idx < xyarray__max_x(probe->members[0]->core.fd);
+	     probe->cpu_map_idx++) {
+		if (explain_by_probing(r, probe))
+			return true;
+	}
+	return false;
+}
+
+/* Is the group meant to count wherever its tasks run? */
+static bool covers_all_cpus(const struct group_probe *probe)
+{
+	const struct perf_cpu_map *cpus = probe->members[0]->core.cpus;
+
+	if (group_probe__is_cpu_wide(probe))
+		return true;
+	if (probe->pmu && perf_pmus__num_core_pmus() > 1)
+		return false;
+
+	return perf_cpu_map__has_any_cpu(cpus) ||
+	       (long)perf_cpu_map__nr(cpus) >= sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+/* perf stat shows this share beside each count. A profile does not have it. */
+static void print_share(struct report *r, const struct verdict *v)
+{
+	if (!r->sampling || !is_short(v->total) || !covers_all_cpus(&v->probe) ||
+	    v->total.enabled - v->total.running < NSEC_PER_MSEC)
+		return;
+
+	fprintf(r->fp, "The %s '%s' ran for %.1f%% of the time. The profile lacks the rest.\n",
+		v->probe.nr > 1 ? "group of" : "event", member_name(&v->probe, 0),
+		100.0 * v->total.running / v->total.enabled);
+	if (!r->any_offline)
+		fputs("It was multiplexed with other events, or throttled.\n", r->fp);
+}
+
+static void explain_group(struct report *r, struct evsel *leader)
+{
+	int cpus = xyarray__max_x(leader->core.fd), together;
+	struct verdict v = {};
+
+	if (!group_probe__init(&v.probe, leader, 0))
+		v.probe.pmu = NULL;
+	if (!v.probe.nr || v.probe.members[0] != leader)
+		return;
+
+	if (leader->counts && leader->counts->scaled == -1 && explain_unsupported(r, &v.probe))
+		return;
+
+	together = group_probe__is_cpu_wide(&v.probe) ? 1 : cpus;
+	for (int cpu = 0; cpu < cpus; cpu += together) {
+		for (int thread = 0; thread < xyarray__max_y(leader->core.fd); thread++)
+			examine(r, &v, cpu, together, thread);
+	}
+	r->asked_for_cgroup |= !!leader->cgrp;
+
+	if (v.probe.pmu && any_refused_as_full(&v.probe)) {
+		explain_refused(r, &v.probe);
+	} else if (v.blocker.word[0]) {
+		v.blocker.first_unfit = member_at(&v.probe, v.blocker.first_unfit);
+		v.blocker.conflicts_with = member_at(&v.probe, v.blocker.conflicts_with);
+		explain(r, &v.probe, &v.blocker);
+	} else if (!v.unexplained || !explain_unexplained(r, &v.probe)) {
+		if (v.total.running)
+			print_share(r, &v);
+		else if (v.waiting || (v.unexplained && covers_all_cpus(&v.probe)))
+			r->any_waiting = true;
+		else if (!r->any_offline && !r->sampling)
+			r->any_idle = true;
 		return;
 	}
-	r->least_enabled = min(r->least_enabled, longest);
+	r->least_enabled = min(r->least_enabled, v.longest);
 }
 
 /*
@@ -340,17 +458,17 @@ void evlist__explain_uncounted(struct evlist *evlist, struct group_command *comm
 	struct evsel *evsel;
 
 	evlist__for_each_entry(evlist, evsel) {
-		if (evsel__is_group_leader(evsel) && evsel->supported)
-			explain_uncounted(&r, evsel);
+		if (evsel__is_group_leader(evsel) && evsel->supported && evsel->core.fd)
+			explain_group(&r, evsel);
 	}
 	print_remedies(&r);
 }
 
 /*
- * Explain each group of sampling events that will not be able to run. Call this
- * after the events have been opened, and before they are enabled.
+ * Explain each group of sampling events that has lost members for lack of room.
+ * Call this after the events have been opened, and before they are enabled.
  */
-void evlist__explain_unrunnable(struct evlist *evlist, struct group_command *command, FILE *fp)
+void evlist__explain_full(struct evlist *evlist, struct group_command *command, FILE *fp)
 {
 	struct report r = {
 		.command = command,
@@ -363,12 +481,32 @@ void evlist__explain_unrunnable(struct evlist *evlist, struct group_command *com
 	struct evsel *evsel;
 
 	evlist__for_each_entry(evlist, evsel) {
-		struct perf_event_attr *attr = &evsel->core.attr;
-
 		if (evsel__is_group_leader(evsel) && evsel->supported &&
-		    (evsel->core.nr_members > 1 || attr->pinned || attr->exclusive) &&
-		    group_probe__init(&probe, evsel, 0))
-			explain_by_probing(&r, &probe);
+		    group_probe__init(&probe, evsel, 0) && any_refused_as_full(&probe))
+			explain_refused(&r, &probe);
+	}
+	print_remedies(&r);
+}
+
+/*
+ * Explain each group of sampling events that has not run for all of its time. Call
+ * this after the events have been disabled, or their task has exited.
+ */
+void evlist__explain_unsampled(struct evlist *evlist, struct group_command *command, FILE *fp)
+{
+	struct report r = {
+		.command = command,
+		.fp = fp,
+		.sampling = true,
+		.writes_file = true,
+		.least_enabled = ULLONG_MAX,
+	};
+	struct evsel *evsel;
+
+	evlist__for_each_entry(evlist, evsel) {
+		if (evsel__is_group_leader(evsel) && evsel->core.fd &&
+		    !evsel__is_dummy_event(evsel))
+			explain_group(&r, evsel);
 	}
 	print_remedies(&r);
 }

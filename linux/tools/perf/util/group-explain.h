@@ -8,6 +8,7 @@ struct evlist;
 
 void evlist__explain_uncounted(struct evlist *evlist, struct group_command *command,
 			       bool writes_file, FILE *fp);
-void evlist__explain_unrunnable(struct evlist *evlist, struct group_command *command, FILE *fp);
+void evlist__explain_full(struct evlist *evlist, struct group_command *command, FILE *fp);
+void evlist__explain_unsampled(struct evlist *evlist, struct group_command *command, FILE *fp);
 
 #endif /* __PERF_GROUP_EXPLAIN_H */

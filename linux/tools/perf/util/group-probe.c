@@ -2,6 +2,9 @@
 /*
  * Find out whether a group, or a subset of it, can be scheduled, by opening and
  * briefly enabling a copy of it.
+ *
+ * The copy is a flexible group of the perf process, whatever the original is. The
+ * kernel schedules those last, so it takes no counter from any other user.
  */
 #include <errno.h>
 #include <sched.h>
@@ -69,9 +72,8 @@ bool group_blocker__is(const struct group_blocker *blocker, const char *word)
 }
 
 /*
- * Set up @probe for the group of @leader. Return false unless the group
- * consists of events of one core PMU, and optionally software events. Opening
- * other kinds of event a second time could have side effects.
+ * Set up @probe for the group of @leader. Return true if it can be probed, which
+ * takes events of exactly one core PMU.
  */
 bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_map_idx)
 {
@@ -88,10 +90,11 @@ bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_
 		if (probe->nr == GROUP_MAX_MEMBERS || evsel__is_bpf(pos) || pos->bpf_counter)
 			return false;
 
-		if (pos->core.attr.type != PERF_TYPE_SOFTWARE) {
-			if (!pmu || !pmu->is_core || (probe->pmu && probe->pmu != pmu))
+		if (pmu && pmu->is_core) {
+			if (probe->pmu && probe->pmu != pmu)
 				return false;
 			probe->pmu = pmu;
+			probe->hardware |= BIT_ULL(probe->nr);
 		}
 		probe->all |= BIT_ULL(probe->nr);
 		probe->members[probe->nr++] = pos;
@@ -100,7 +103,7 @@ bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_
 	return probe->pmu && probe->members[0] == leader;
 }
 
-static bool probe_is_cpu_wide(const struct group_probe *probe)
+bool group_probe__is_cpu_wide(const struct group_probe *probe)
 {
 	struct evsel *leader = probe->members[0];
 
@@ -115,45 +118,38 @@ int group_probe__cpu(const struct group_probe *probe)
 
 static void close_part(int *fds, int nr)
 {
-	while (nr--)
+	while (nr-- > 0)
 		close(fds[nr]);
 }
 
 /*
- * Open a disabled copy of the members in @part, on the group's CPU if it is
- * CPU-wide and on the perf process otherwise. Return the number of descriptors
- * stored in @fds, or 0 if any member fails to open.
+ * Open a disabled copy of the hardware members in @part. Return the number of
+ * descriptors stored in @fds, or -1 if any member fails to open.
  */
-static int open_part(const struct group_probe *probe, __u64 part, int *fds)
+static int open_part(const struct group_probe *probe, __u64 part, bool enable_on_exec, int *fds)
 {
-	struct perf_event_attr *first = &probe->members[0]->core.attr;
-	bool cpu_wide = probe_is_cpu_wide(probe);
 	int nr = 0;
 
 	for (int i = 0; i < probe->nr; i++) {
 		struct perf_event_attr attr = probe->members[i]->core.attr;
 
-		if (!(part & BIT_ULL(i)))
+		if (!(part & probe->hardware & BIT_ULL(i)))
 			continue;
 
 		attr.disabled = !nr;
-		attr.pinned = !nr && first->pinned;
-		attr.exclusive = !nr && first->exclusive;
+		attr.pinned = 0;
+		attr.exclusive = !nr && probe->members[0]->core.attr.exclusive;
 		attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
-		/*
-		 * The Arm PMU driver includes a disabled leader in group
-		 * validation only if it has enable_on_exec.
-		 */
-		attr.enable_on_exec = first->enable_on_exec && !nr;
+		attr.enable_on_exec = !nr && enable_on_exec;
 		attr.inherit = 0;
 		attr.inherit_stat = 0;
+		attr.sigtrap = 0;
 
-		fds[nr] = sys_perf_event_open(&attr, cpu_wide ? -1 : 0,
-					      cpu_wide ? group_probe__cpu(probe) : -1,
-					      nr ? fds[0] : -1, perf_event_open_cloexec_flag());
+		fds[nr] = sys_perf_event_open(&attr, 0, -1, nr ? fds[0] : -1,
+					      perf_event_open_cloexec_flag());
 		if (fds[nr] < 0) {
 			close_part(fds, nr);
-			return 0;
+			return -1;
 		}
 		nr++;
 	}
@@ -161,13 +157,15 @@ static int open_part(const struct group_probe *probe, __u64 part, int *fds)
 	return nr;
 }
 
+/* Return true if the members in @part fit on an empty PMU. */
 bool group_probe__opens(const struct group_probe *probe, __u64 part)
 {
 	int fds[GROUP_MAX_MEMBERS];
-	int nr = open_part(probe, part, fds);
+	/* The Arm PMU driver validates a disabled leader only with enable_on_exec. */
+	int nr = open_part(probe, part, true, fds);
 
 	close_part(fds, nr);
-	return nr;
+	return nr >= 0;
 }
 
 static bool runs_soon(int fd, struct group_blocker *blocker)
@@ -178,10 +176,6 @@ static bool runs_soon(int fd, struct group_blocker *blocker)
 
 	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
 	do {
-		/*
-		 * read() returns 0 for a pinned group that failed to be
-		 * scheduled.
-		 */
 		size = read(fd, values, sizeof(values));
 		if (size > 0 && values[1])
 			return true;
@@ -204,37 +198,43 @@ static bool runs_soon(int fd, struct group_blocker *blocker)
 enum group_fate group_probe__run(const struct group_probe *probe, __u64 part,
 				 struct group_blocker *blocker)
 {
+	struct perf_event_attr *first = &probe->members[0]->core.attr;
 	int nr, cpu = group_probe__cpu(probe);
 	enum group_fate fate = GROUP_UNKNOWN;
 	struct group_blocker ignored;
 	int fds[GROUP_MAX_MEMBERS];
 	struct affinity affinity;
-	bool move;
 
-	/*
-	 * A copy that is attached to the perf process runs only while perf is
-	 * on a CPU that has the group's PMU, so move perf to one.
-	 */
+	blocker = blocker ?: &ignored;
+
+	/* Move perf to the group's CPU, or to one that has the group's PMU. */
 	if (cpu < 0 && perf_pmus__num_core_pmus() > 1)
 		cpu = perf_cpu_map__cpu(probe->pmu->cpus, 0).cpu;
-	move = cpu >= 0 && !probe_is_cpu_wide(probe);
-	if (move) {
+	if (cpu >= 0) {
 		if (affinity__setup(&affinity))
 			return GROUP_UNKNOWN;
 		affinity__set(&affinity, cpu);
 	}
 
-	if (!move || sched_getcpu() == cpu) {
-		nr = open_part(probe, part, fds);
-		if (!nr)
+	if (cpu < 0 || sched_getcpu() == cpu) {
+		nr = open_part(probe, part, first->enable_on_exec, fds);
+		if (nr < 0)
 			fate = GROUP_REFUSED;
+		else if (!nr || runs_soon(fds[0], blocker))
+			fate = GROUP_RUNS;
 		else
-			fate = runs_soon(fds[0], blocker ?: &ignored) ? GROUP_RUNS : GROUP_BLOCKED;
+			fate = GROUP_BLOCKED;
 		close_part(fds, nr);
 	}
 
-	if (move)
+	if (cpu >= 0)
 		affinity__cleanup(&affinity);
+
+	/* Such an original does not have to wait behind CPU-wide events. */
+	if (fate == GROUP_BLOCKED && group_blocker__is(blocker, "cpu-events") &&
+	    (first->pinned || group_probe__is_cpu_wide(probe)))
+		return GROUP_UNKNOWN;
+
 	return fate;
 }
 

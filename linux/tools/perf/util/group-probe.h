@@ -23,11 +23,13 @@ struct group_blocker {
 /*
  * A group of which subsets ("parts") are opened and enabled as a test. A part
  * is a bit mask of indices into @members, and @all is the whole group.
+ * Only the members in @hardware, which are those of the core PMU @pmu, take a
+ * counter. The others are never opened.
  */
 struct group_probe {
 	struct evsel *members[GROUP_MAX_MEMBERS];
 	int nr;
-	__u64 all;
+	__u64 all, hardware;
 	struct perf_pmu *pmu;
 	int cpu_map_idx;
 };
@@ -36,13 +38,14 @@ enum group_fate {
 	GROUP_REFUSED,		/* perf_event_open() failed */
 	GROUP_BLOCKED,
 	GROUP_RUNS,
-	GROUP_UNKNOWN,		/* perf cannot move to a CPU with the group's PMU */
+	GROUP_UNKNOWN,		/* the copy says nothing about the group */
 };
 
 void group_blocker__read(struct group_blocker *blocker, int fd);
 bool group_blocker__is(const struct group_blocker *blocker, const char *word);
 
 bool group_probe__init(struct group_probe *probe, struct evsel *leader, int cpu_map_idx);
+bool group_probe__is_cpu_wide(const struct group_probe *probe);
 int group_probe__cpu(const struct group_probe *probe);
 bool group_probe__opens(const struct group_probe *probe, __u64 part);
 enum group_fate group_probe__run(const struct group_probe *probe, __u64 part,

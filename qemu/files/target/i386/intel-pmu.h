@@ -111,6 +111,7 @@ typedef struct IntelPMUConfig {
     bool pebs_reload_bystanders;
     bool pebs_ack_disarms;
     bool pebs_full_disarms;
+    bool init_resets;
     char *fault_name;
     bool meter;
 

@@ -73,6 +73,13 @@ static inline bool pebs_in_pmi(struct pt_regs *iregs)
 	return iregs != &pebs_dummy_iregs;
 }
 
+/* For fdinfo. A precise event's ->pmu_private points to this. */
+struct pebs_totals {
+	unsigned long	samples;
+	/* The PMIs that found a record of the event. */
+	unsigned long	interrupts;
+};
+
 /* core.c */
 unsigned long intel_pmu_large_pebs_flags(struct perf_event *event);
 void intel_pmu_arch_pebs_set_reload(struct cpu_hw_events *cpuc, struct hw_perf_event *hwc);
@@ -98,7 +105,7 @@ u64 intel_pmu_pebs_update(struct perf_event *event);
 void intel_pmu_pebs_update_count(struct perf_event *event);
 
 /* pebs_batch.c */
-void intel_pmu_pebs_batch_init(struct perf_event *event);
+int intel_pmu_pebs_batch_init(struct perf_event *event);
 void intel_pmu_pebs_set_threshold(struct cpu_hw_events *cpuc, unsigned int records);
 void intel_pmu_pebs_batch_took(struct cpu_hw_events *cpuc, u64 ns, unsigned int records);
 void intel_pmu_pebs_batch_end(struct cpu_hw_events *cpuc, unsigned int records);

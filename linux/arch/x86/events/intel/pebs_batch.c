@@ -11,11 +11,12 @@
  * file adds what the hardware allows.
  */
 
+#include <linux/mmu_context.h>
 #include <linux/sched/clock.h>
 #include <linux/seq_file.h>
+#include <linux/slab.h>
 #include <linux/tick.h>
 
-#include <asm/mmu_context.h>
 #include <asm/timer.h>
 
 #include "../perf_event.h"
@@ -148,12 +149,19 @@ static bool pebs_cpu_is_blocked(struct cpu_hw_events *cpuc, bool large)
 }
 
 /* For a precise event that is being opened. A guest's events have another buffer. */
-void intel_pmu_pebs_batch_init(struct perf_event *event)
+int intel_pmu_pebs_batch_init(struct perf_event *event)
 {
 	bool large = event->hw.flags & PERF_X86_EVENT_LARGE_PEBS;
 
 	if (!event->attr.exclude_host && !pebs_record_blocker(event, large))
 		perf_batch_init(event, large);
+
+	if (x86_shares_private(event))
+		event->pmu_private = event->parent->pmu_private;
+	else
+		event->pmu_private = kzalloc_obj(struct pebs_totals);
+
+	return event->pmu_private ? 0 : -ENOMEM;
 }
 
 /* Each counter has its own size of record. Too low a figure interrupts early. */
@@ -276,8 +284,8 @@ static unsigned int pebs_batch_limit(struct cpu_hw_events *cpuc, bool large, uns
 
 		/* At most: the number, the index, and each entry with its counters. */
 		if (has_branch_stack(event)) {
-			branches = 2 * sizeof(u64) +
-				   x86_pmu.lbr_nr * (sizeof(struct perf_branch_entry) + sizeof(u64));
+			branches = sizeof(struct perf_branch_entry) + sizeof(u64);
+			branches = 2 * sizeof(u64) + x86_pmu.lbr_nr * branches;
 		}
 
 		if (event->attr.sample_type & PEBS_PAGE_TABLE_FIELDS)
@@ -489,6 +497,7 @@ void intel_pmu_pebs_show_fdinfo(struct perf_event *event, struct seq_file *m)
 {
 	struct pebs_verdict_query query = { .event = event };
 	int cpu = event->cpu < 0 ? READ_ONCE(event->oncpu) : event->cpu;
+	struct pebs_totals *totals = event->pmu_private;
 
 	if (!event->attr.precise_ip)
 		return;
@@ -502,4 +511,7 @@ void intel_pmu_pebs_show_fdinfo(struct perf_event *event, struct seq_file *m)
 	seq_printf(m, "pebs_batch:\t%s\n", query.word ? "no" : "yes");
 	if (query.word)
 		seq_printf(m, "pebs_batch_blocker:\t%s\n", query.word);
+
+	seq_printf(m, "pebs_samples:\t%lu\n", READ_ONCE(totals->samples));
+	seq_printf(m, "pebs_interrupts:\t%lu\n", READ_ONCE(totals->interrupts));
 }

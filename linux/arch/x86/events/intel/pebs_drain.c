@@ -144,15 +144,24 @@ static inline bool pebs_counter_moved(struct hw_perf_event *hwc)
 }
 
 /*
- * A drain updates only the events that it finds a record for, unless it finds
- * none at all.
+ * Update the count after a drain. That updates only the events that it finds a
+ * record for, and the groups with counter snapshots only up to the last of them.
  */
 void intel_pmu_pebs_update_count(struct perf_event *event)
 {
 	struct hw_perf_event *hwc = &event->hw;
 
-	if (!event->attr.precise_ip || (hwc->state & PERF_HES_UPTODATE) ||
-	    is_pebs_counter_event_group(event))
+	if (hwc->state & PERF_HES_UPTODATE)
+		return;
+
+	if (is_pebs_counter_event_group(event)) {
+		/* During a drain, older snapshots may be yet to come. */
+		if (!this_cpu_read(cpu_hw_events.pebs_draining) && !is_topdown_count(event))
+			static_call(x86_pmu_update)(event);
+		return;
+	}
+
+	if (!event->attr.precise_ip)
 		return;
 
 	if (!hwc->reload_period)
@@ -632,23 +641,7 @@ static __always_inline void pebs_restart(struct perf_event *event)
 		return;
 	}
 
-	/*
-	 * For a non-precise event, it's possible the
-	 * counters-snapshotting records a positive value for the
-	 * overflowed event. Then the HW auto-reload mechanism
-	 * reset the counter to 0 immediately, because the
-	 * pebs_event_reset is cleared if the PERF_X86_EVENT_AUTO_RELOAD
-	 * is not set. The counter backwards may be observed in a
-	 * PMI handler.
-	 *
-	 * Since the event value has been updated when processing the
-	 * counters-snapshotting record, only needs to set the new
-	 * period for the counter.
-	 */
-	if (is_pebs_counter_event_group(event))
-		static_call(x86_pmu_set_period)(event);
-	else
-		intel_pmu_save_and_restart(event);
+	intel_pmu_save_and_restart(event);
 }
 
 /* Report @lost records, and restart the event unless it had a sample too. */
@@ -737,6 +730,13 @@ static noinline void pebs_restart_skipped(struct cpu_hw_events *cpuc, u64 counte
 	}
 }
 
+static inline void pebs_add_totals(struct pebs_totals *totals, unsigned int samples,
+				   struct pt_regs *iregs)
+{
+	totals->samples += samples;
+	totals->interrupts += pebs_in_pmi(iregs);
+}
+
 /*
  * Drain the @used bytes at @base, which the caller has handed back to the
  * hardware. @enabled has the counters that use PEBS, and @full says that the
@@ -789,6 +789,7 @@ pebs_drain(enum pebs_layout layout, void *base, u64 used, bool full, u64 enabled
 		if (WARN_ON_ONCE(!event))
 			goto out;
 
+		pebs_add_totals(event->pmu_private, tally.owned[idx], iregs);
 		records += reloads;
 		if (!snap.exact)
 			reloads -= tally.stood_by[idx];

@@ -390,4 +390,98 @@ TEST_F(arm_overflow, second_cycles)
 	EXPECT_LE(distance(count, stop(first).count), count / 100);
 }
 
+/* CPU-wide events go first, and must leave a task the counters that it had. */
+TEST_F(arm_overflow, cycles_starve_no_group)
+{
+	struct perf_event_attr attr = raw_attr(INST_RETIRED);
+	int leader;
+
+#ifndef __arm__
+	SKIP(return, "PMUv3 has always put cycles on any counter");
+#endif
+	/* Validation counts a disabled leader only with this. */
+	attr.enable_on_exec = 1;
+	leader = open_on_task(attr);
+	attr.disabled = 0;
+	while (open_event(attr, 0, -1, leader) >= 0)
+		;
+
+	start(open_on_cpu(cycles_attr()));
+	start(open_on_cpu(cycles_attr()));
+	start(leader);
+	spin(100000000);
+	EXPECT_GT(stop(leader).count, 0);
+}
+
+TEST_F(arm_overflow, two_cycles_in_a_cpu_group)
+{
+	struct perf_event_attr attr = cycles_attr();
+	int leader, sibling;
+
+	attr.disabled = 0;
+	leader = open_on_cpu(attr);
+	sibling = MUST(open_event(attr, -1, sched_getcpu(), leader));
+	spin(1000000);
+	EXPECT_GT(read_event(sibling).count, 0);
+}
+
+/* A shorter period takes effect at once, not when a timer next expires. */
+TEST_F(arm_overflow, shorter_period)
+{
+	uint64_t period = 1000000;
+	struct perf_event_mmap_page *ring;
+	int fd;
+
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+
+	fd = open_on_task(period_attr(100 * WRAP));
+	ring = map_ring(fd);
+	start(fd);
+	for (int i = 0; i < 5; i++) {
+		uint64_t forever = 100 * WRAP, head, before;
+
+		MUST(ioctl(fd, PERF_EVENT_IOC_PERIOD, &forever));
+		spin(70 * period);
+		head = ring->data_head;
+		MUST(ioctl(fd, PERF_EVENT_IOC_PERIOD, &period));
+		before = read_event(fd).count;
+		while (read_event(fd).count - before < 2 * period)
+			spin(period / 10);
+		EXPECT_GT(ring->data_head, head);
+	}
+}
+
+/*
+ * Children work in user space, and exit. Their periods go to samples there or are
+ * reported as lost, and are not charged to the code that removes the event.
+ */
+TEST_F(arm_overflow, periods_of_exiting_tasks)
+{
+	struct perf_event_attr attr = period_attr(PERIOD);
+	struct perf_event_mmap_page *ring;
+	struct totals totals;
+	uint64_t periods;
+	int fd;
+
+	if (!can_sample())
+		SKIP(return, NO_SAMPLING);
+
+	attr.sample_type = 0;
+	attr.inherit = 1;
+	fd = MUST(open_event(attr, 0, sched_getcpu(), -1));
+	ring = map_ring(fd);
+	start(fd);
+	for (int i = 0; i < 50; i++) {
+		if (!MUST(fork()))
+			_exit(!spin(200 * PERIOD));
+		MUST(wait(NULL));
+	}
+	periods = stop(fd).count / PERIOD;
+	totals = finish_ring(ring);
+
+	/* Each child takes a part of a period with it. */
+	EXPECT_LE(distance(totals.samples + totals.lost, periods), 50 + 5);
+}
+
 TEST_HARNESS_MAIN

@@ -512,6 +512,7 @@ TEST_F(group, unplugged_leader)
 		/* Should it open, it must not outlive its leader. */
 		close(sibling);
 		EXPECT_EQ(error, ENODEV);
+		EXPECT_KEY(old, "blocker", "offline");
 	}
 	EXPECT_TRUE(has_run(start_group(branch_attr(), cpu1, 2)));
 }

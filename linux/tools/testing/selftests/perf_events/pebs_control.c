@@ -249,6 +249,48 @@ TEST_F(pebs_control, fdinfo_precise_only)
 	EXPECT_STREQ(verdict_of(&self->attr), "no keys");
 }
 
+/* Returns -1 if the key is missing. */
+static long total_of(int fd, const char *key)
+{
+	char line[128], name[64];
+	long value, total = -1;
+	FILE *file;
+
+	snprintf(line, sizeof(line), "/proc/self/fdinfo/%d", fd);
+	file = fopen(line, "r");
+	while (fgets(line, sizeof(line), file)) {
+		if (sscanf(line, "%63[^:]: %ld", name, &value) == 2 && !strcmp(name, key))
+			total = value;
+	}
+	fclose(file);
+	return total;
+}
+
+/* The totals include those of the threads that have inherited the event. */
+TEST_F(pebs_control, fdinfo_totals)
+{
+	for (int batched = 0; batched < 2; batched++) {
+		struct perf_event_attr attr = period_attr(10 * PERIOD);
+		struct totals totals = {};
+		long interrupts;
+
+		attr.inherit = 1;
+		if (!batched)
+			never_batch(&attr);
+		self->event = event_open(&attr, false);
+		event_enable(&self->event);
+		work_in_threads(2, 20 * MS);
+		event_disable(&self->event);
+		event_collect(&self->event, &attr, &totals);
+
+		interrupts = total_of(self->event.fd, "pebs_interrupts");
+		EXPECT_EQ(total_of(self->event.fd, "pebs_samples"), totals.samples);
+		EXPECT_GE(interrupts, batched ? 0 : (long)totals.samples - 2);
+		EXPECT_LE(interrupts, (long)totals.samples / (batched ? 10 : 1));
+		event_close(&self->event);
+	}
+}
+
 TEST_F(pebs_control, fdinfo_fields)
 {
 	static const struct {
@@ -320,6 +362,8 @@ TEST_F(pebs_control, fdinfo_wakeups)
 	EXPECT_STREQ(verdict_of(&self->attr), if_exact("yes"));
 	/* Only large PEBS can use counter snapshots. */
 	EXPECT_STREQ(verdict_with(self->attr, PERF_SAMPLE_READ), if_exact("read"));
+	/* With that period, branches would go to BTS. */
+	self->attr.config = PERF_COUNT_HW_CPU_CYCLES;
 	self->attr.sample_period = 1;
 	self->attr.exclude_user = 1;
 	EXPECT_STREQ(verdict_of(&self->attr), if_exact("period"));

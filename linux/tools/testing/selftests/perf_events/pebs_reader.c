@@ -473,10 +473,10 @@ TEST_F(reader, watermark_is_not_throttled)
 TEST_F(reader, watermark_gives_way)
 {
 	set_rate_limit(HIGH_RATE, 25);
-	self->attr.sample_period = 1500 * slowdown();
+	self->attr.sample_period = 1000 * slowdown();
 	self->attr.watermark = 1;
 	self->attr.wakeup_watermark = 1;
-	sample_for(&self->attr, 50000 * 1500, &self->totals);
+	sample_for(&self->attr, 60000 * 1000, &self->totals);
 	EXPECT_EQ(self->totals.lost, 0);
 }
 

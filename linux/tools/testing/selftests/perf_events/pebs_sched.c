@@ -252,7 +252,8 @@ TEST_F(pebs_sched, code_replaced)
 	pthread_join(thread, NULL);
 
 	while (event_next(&self->event, self->attr.sample_type, &s))
-		late += s.header.type == PERF_RECORD_SAMPLE && s.ip - (uintptr_t)page < getpagesize();
+		late += s.header.type == PERF_RECORD_SAMPLE &&
+			s.ip - (uintptr_t)page < getpagesize();
 	EXPECT_GT(self->totals.samples, 0);
 	EXPECT_EQ(late, 0);
 }

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __PERF_BATCHING_H
+#define __PERF_BATCHING_H
+
+struct evlist;
+
+void evlist__report_batching(struct evlist *evlist);
+
+#endif /* __PERF_BATCHING_H */
