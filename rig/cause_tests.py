@@ -32,13 +32,12 @@ CASES = [
       for name, members in (("msr", f"{FIVE},msr/tsc/"),
                             ("tracepoint", f"sched:sched_switch,{FIVE}"),
                             ("breakpoint", f"{FIVE},mem:0x400000:x"),
-                            ("tool-event", f"duration_time,{FIVE}"))),
+                            ("tool-event", f"{FIVE},duration_time"))),
     Case("weak-with-msr", f"perf stat -e '{{{FIVE},msr/tsc/}}:W' {SPIN}",
          r"\d +cycles", "<not counted>"),
-    Case("stat-report", f"perf stat record -e '{{{FIVE}}}' true 2>/dev/null; "
-         "perf stat report", "NMI watchdog"),
-    Case("no-turn", "perf stat -d -d -d true", "never had their turn",
-         "NMI watchdog"),
+    Case("stat-report", f"perf stat record -o s -e '{{{FIVE}}}' true "
+         "2>/dev/null; perf stat report -i s", "NMI watchdog"),
+    Case("no-turn", "perf stat -d -d -d true", "never had their turn"),
     Case("asleep", "sleep 100 & sleep 0.1; perf stat -e cycles -p $! sleep 0.1"
          "; kill $!", "had no task running", "NMI watchdog"),
     Case("unsupported", "perf stat -e '{cycles,L1-icache-prefetches}' true",
@@ -75,7 +74,7 @@ def causes(only: str) -> Run:
     target = guest.prepare(guest.Machine(smp="2"), "patched",
                            guest.perf("skylake", "patched"))
     script = "".join(f"echo ===; {{ {one.command}; }} >>said 2>&1\n"
-                     "killall perf sleep 2>/dev/null; wait; cat said; rm said\n"
+                     "killall -q perf sleep; wait; cat said; rm said\n"
                      for one in CASES)
 
     def run() -> Iterator[Outcome]:

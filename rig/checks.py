@@ -44,9 +44,9 @@ def messages(project: Project) -> Iterator[Outcome]:
     def checkpatch(name: str, commit: str) -> Outcome:
         """The cache keeps an empty folder for each commit that has passed."""
         def check(target: Path) -> None:
-            output(["perl", *command, *MOVED.get(name, []), "-"], project.tree, stdin=output(
-                ["git", "format-patch", "--stdout", "-1", commit],
-                project.tree))
+            output(["perl", *command, *MOVED.get(name, []), "-"], project.tree,
+                   stdin=output(["git", "format-patch", "--stdout", "-1",
+                                 commit], project.tree))
 
         try:
             builds.cached("checkpatch", [commit, *command], 0, check)

@@ -28,13 +28,13 @@ class Config:
 V7, V8 = arm.CPUS[arm.V7], arm.CPUS[arm.V8]
 CONFIGS = [
     Config("x86", "(?!drivers/perf/|tools/)", ["x86", "patched"]),
-    Config("armv6", "drivers/perf/(?!arm_xscale)",
+    Config("armv6", "drivers/perf/(?!arm_xscale|apple)",
            [*V7.fragments, "arm-patched", "armv6"], V7.make),
     Config("xscale", "drivers/perf/arm_xscale", ["xscale"], V7.make),
 ]
 # The shared files again, for their parts that only 64 bits have
-ARM64 = Config("arm64", "drivers/perf/arm_pmu", [*V8.fragments, "arm-patched"],
-               V8.make)
+ARM64 = Config("arm64", "drivers/perf/(arm_pmu|apple)",
+               [*V8.fragments, "arm-patched"], V8.make)
 
 
 def compile_for(config: Config, commit: str, files: list[str]) -> str:

@@ -22,7 +22,8 @@ ANSWER_NO = """
     mutex_lock mutex_unlock cpus_read_lock cpus_read_unlock perf_allow_cpu
     msr_clear_bit msr_set_bit wrmsrq_on_cpu reserve_ds_buffers
     reserve_lbr_buffers alloc_arch_pebs_buf_on_cpu init_arch_pebs_on_cpu
-    atomic_dec_and_mutex_lock __kmem_cache_create_args perf_batch_init""".split()
+    atomic_dec_and_mutex_lock __kmem_cache_create_args
+    perf_batch_init""".split()
 ANSWER_YES = """reserve_perfctr_nmi reserve_evntsel_nmi
     x86_match_min_microcode_rev""".split()
 

@@ -69,8 +69,8 @@ echo $(($(pmis) - before)) $(perf script -F addr | wc -l) \\
 """
 VERBOSE = """
 for options in '' -g '-k mono' --phys-data; do
-    perf record -v -e cycles:pp $options -- sha256sum /opt/bin/perf 2>&1 |
-        grep ' interrupts'
+    perf record -v -e cycles:pp $options -- sha256sum /opt/bin/perf >said 2>&1
+    grep ' interrupts' said
     perf script -F ip -G | wc -l
 done
 """

@@ -84,7 +84,8 @@ TEST(late_by_periods)
 		}
 		periods = stop(fd).count / MS;
 		totals = finish_ring(ring);
-		EXPECT_EQ(with_period ? totals.periods / MS : totals.samples + totals.lost, periods);
+		EXPECT_EQ(with_period ? totals.periods / MS : totals.samples + totals.lost,
+			  periods);
 		close(fd);
 	}
 }

@@ -75,6 +75,10 @@ static void evsel__report_batching(struct evsel *evsel)
 	if (!batching.known)
 		return;
 
+	/* perf has unmapped the ring buffer if the event's tasks have exited. */
+	if (!strcmp(batching.blocker, "ring"))
+		strcpy(batching.blocker, evsel->core.attr.write_backward ? "overwrite" : "");
+
 	pr_debug("%s: %lu samples, %lu interrupts", evsel__name(evsel), batching.samples,
 		 batching.interrupts);
 	if (batching.blocker[0])

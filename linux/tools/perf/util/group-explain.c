@@ -200,6 +200,8 @@ static void print_remedies(struct report *r)
 	if (r->any_waiting) {
 		fputs("Some events never had their turn on the PMU.\n", r->fp);
 		fputs("Count fewer at once, or for longer.\n", r->fp);
+		if (sysctl__nmi_watchdog_enabled())
+			fputs("Turning off the NMI watchdog may free one more counter.\n", r->fp);
 	}
 
 	if (r->any_idle)

@@ -96,6 +96,15 @@ static void spin(uint64_t ns)
 		;
 }
 
+static bool stay_on(int cpu)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	return !sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
 FIXTURE(true_counts) {
 	long saved_rate;
 	bool unplugged;
@@ -103,14 +112,10 @@ FIXTURE(true_counts) {
 
 FIXTURE_SETUP(true_counts)
 {
-	cpu_set_t cpus;
-
 	if (close(open_event(cycles_attr(MS), -1, 0, -1)))
 		SKIP(return, "needs root, and a PMU that can sample");
 
-	CPU_ZERO(&cpus);
-	CPU_SET(0, &cpus);
-	ASSERT_EQ(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
+	ASSERT_TRUE(stay_on(0));
 }
 
 FIXTURE_TEARDOWN_PARENT(true_counts)
@@ -181,30 +186,34 @@ static bool offers_rdpmc(int fd)
 	return page->cap_user_rdpmc || page->index;
 }
 
-TEST_F(true_counts, rdpmc_of_other_process)
+/* A child on CPU 1 maps the event @fd, while this process keeps running. */
+static void expect_no_offer(struct __test_metadata *_metadata, int fd)
 {
-	int fd;
+	int status;
 
 	if (!offers_rdpmc(open_event(cycles_attr(0), 0, -1, -1)))
 		SKIP(return, "needs a PMU that user space can read");
-
-	fd = open_event(cycles_attr(0), getppid(), -1, -1);
-	EXPECT_FALSE(offers_rdpmc(fd));
-	EXPECT_TRUE(offers_rdpmc(open_event(cycles_attr(0), -1, 0, -1)));
-}
-
-/* The child has the descriptor, but the event still counts its parent. */
-TEST_F(true_counts, rdpmc_after_fork)
-{
-	int status, fd = open_event(cycles_attr(0), 0, -1, -1);
-
-	if (!offers_rdpmc(fd))
-		SKIP(return, "needs a PMU that user space can read");
+	if (!stay_on(1) || !stay_on(0))
+		SKIP(return, "needs two CPUs");
 
 	if (!fork())
-		_exit(offers_rdpmc(fd));
-	wait(&status);
+		_exit(!stay_on(1) || usleep(10000) || offers_rdpmc(fd));
+	while (!waitpid(-1, &status, WNOHANG))
+		;
 	EXPECT_EQ(status, 0);
+}
+
+TEST_F(true_counts, rdpmc_of_other_process)
+{
+	expect_no_offer(_metadata, open_event(cycles_attr(0), 0, -1, -1));
+}
+
+TEST_F(true_counts, rdpmc_of_second_mapping)
+{
+	int fd = open_event(cycles_attr(0), 0, -1, -1);
+
+	map_event(fd, 0);
+	expect_no_offer(_metadata, fd);
 }
 
 static void *do_nothing(void *unused)
