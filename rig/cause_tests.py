@@ -65,6 +65,9 @@ CASES = [
          "Captured", "cannot run|of the time"),
     Case("whole-time", f"{RECORD} -e cycles:pp sh -c 'ls | wc; sleep 0.1; "
          "sha256sum /bin/busybox'", "Captured", "of the time"),
+    Case("attached", "for i in 1 2; do sha256sum /dev/zero & done; for i in "
+         f"1 2 3 4; do {RECORD} -p $! sleep 0.02; done; killall sha256sum",
+         "Captured", "of the time"),
     Case("no-room", f"{RECORD} -e '{{{FOUR},r81d0}}' true; perf evlist -g",
          r"no room for it(.*\n)+\{r0c4,r0c5,r4f2e,r412e\}"),
 ]

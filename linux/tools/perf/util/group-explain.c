@@ -205,7 +205,7 @@ static void print_remedies(struct report *r)
 	}
 
 	if (r->any_idle)
-		fputs("Some events had no task running on their CPUs while they were enabled.\n",
+		fputs("Some events were never enabled, or had no task running on their CPUs.\n",
 		      r->fp);
 }
 
@@ -266,13 +266,17 @@ static int fd_of(struct evsel *evsel, int cpu_map_idx, int thread)
 	return *(int *)xyarray__entry(evsel->core.fd, cpu_map_idx, thread);
 }
 
-/* With or without PERF_FORMAT_GROUP, the times are the second and third word. */
-static struct times read_times(int fd)
+static struct times read_times(struct evsel *evsel, int fd)
 {
-	__u64 values[3 + 3 * GROUP_MAX_MEMBERS] = {};
+	__u64 format = evsel->core.attr.read_format, values[3 + 3 * GROUP_MAX_MEMBERS] = {};
 	ssize_t size = fd < 0 ? -1 : read(fd, values, sizeof(values));
 
-	return (struct times) { values[1], values[2], !size };
+	/* With or without PERF_FORMAT_GROUP, the times are the second and third word. */
+	if (size <= 0 || (format & PERF_FORMAT_TOTAL_TIME_RUNNING))
+		return (struct times) { values[1], values[2], !size };
+
+	/* Without them, the count tells only whether the group has run at all. */
+	return (struct times) { UINT_MAX, values[!!(format & PERF_FORMAT_GROUP)] ? UINT_MAX : 0 };
 }
 
 /*
@@ -317,7 +321,7 @@ static void ask_kernel(struct report *r, struct verdict *v, int cpu_map_idx, int
 		r->any_offline = true;
 	}
 
-	times = read_times(fd);
+	times = read_times(leader, fd);
 	if (times.running || group_blocker__is(&here, "offline") ||
 	    group_blocker__is(&here, "none"))
 		return;
@@ -341,16 +345,19 @@ static bool is_short(struct times times)
 /*
  * Examine the @nr descriptors from @cpu_map_idx on, which measure one CPU or one
  * task. A task can have one for each CPU. They are all enabled while it runs, but
- * only one at a time can be running.
+ * only one at a time can be running. They are started and stopped one by one, so
+ * go by the least time enabled.
  */
 static void examine(struct report *r, struct verdict *v, int cpu_map_idx, int nr, int thread)
 {
 	struct times sum = {};
 
 	for (int i = cpu_map_idx; i < cpu_map_idx + nr; i++) {
-		struct times times = read_times(fd_of(v->probe.members[0], i, thread));
+		struct evsel *leader = v->probe.members[0];
+		struct times times = read_times(leader, fd_of(leader, i, thread));
 
-		sum.enabled = max(sum.enabled, times.enabled);
+		if (times.enabled && (!sum.enabled || times.enabled < sum.enabled))
+			sum.enabled = times.enabled;
 		sum.running += times.running;
 		sum.failed |= times.failed;
 	}
@@ -395,8 +402,17 @@ static bool covers_all_cpus(const struct group_probe *probe)
 /* perf stat shows this share beside each count. A profile does not have it. */
 static void print_share(struct report *r, const struct verdict *v)
 {
+	struct evsel *leader = v->probe.members[0];
+	__u64 missed = v->total.enabled - v->total.running;
+
 	if (!r->sampling || !is_short(v->total) || !covers_all_cpus(&v->probe) ||
-	    v->total.enabled - v->total.running < NSEC_PER_MSEC)
+	    !(leader->core.attr.read_format & PERF_FORMAT_TOTAL_TIME_RUNNING) ||
+	    missed < NSEC_PER_MSEC)
+		return;
+
+	/* A task that is already running can be missed while perf goes from CPU to CPU. */
+	if (!group_probe__is_cpu_wide(&v->probe) && !leader->core.attr.enable_on_exec &&
+	    missed < v->total.enabled / 10)
 		return;
 
 	fprintf(r->fp, "The %s '%s' ran for %.1f%% of the time. The profile lacks the rest.\n",

@@ -126,19 +126,15 @@ FIXTURE_TEARDOWN_PARENT(true_counts)
 		write_number(CPU1_ONLINE, 1);
 }
 
-/* Scaled by its times, the sibling's count agrees with that of an event beside it. */
-TEST_F(true_counts, throttled_sibling)
+/* Scaled by its times, a sibling's count agrees with that of an event beside it. */
+static void expect_scaled(struct __test_metadata *_metadata, struct perf_event_attr sampling)
 {
 	struct perf_event_attr attr = cycles_attr(0);
 	struct reading whole, part;
 	int leader, sibling, beside;
 
-	self->saved_rate = read_number(MAX_RATE);
-	if (!write_number(MAX_RATE, 2000))
-		SKIP(return, "cannot limit the sample rate");
-
 	attr.config = PERF_COUNT_HW_INSTRUCTIONS;
-	leader = open_event(cycles_attr(100003), 0, -1, -1);
+	leader = open_event(sampling, 0, -1, -1);
 	sibling = open_event(attr, 0, -1, leader);
 	beside = open_event(attr, 0, -1, -1);
 	spin(200 * MS);
@@ -149,6 +145,29 @@ TEST_F(true_counts, throttled_sibling)
 	ASSERT_LT(part.count, whole.count / 2);
 	EXPECT_GT((double)part.count * part.enabled / part.running, whole.count * 0.9);
 	EXPECT_LT((double)part.count * part.enabled / part.running, whole.count * 1.1);
+}
+
+TEST_F(true_counts, throttled_sibling)
+{
+	self->saved_rate = read_number(MAX_RATE);
+	if (!write_number(MAX_RATE, 2000))
+		SKIP(return, "cannot limit the sample rate");
+
+	expect_scaled(_metadata, cycles_attr(100003));
+}
+
+/* The timer of a clock event throttles its group while the PMU is running. */
+TEST_F(true_counts, throttled_by_clock)
+{
+	struct perf_event_attr attr = cycles_attr(100003);
+
+	self->saved_rate = read_number(MAX_RATE);
+	if (!write_number(MAX_RATE, 2000))
+		SKIP(return, "cannot limit the sample rate");
+
+	attr.type = PERF_TYPE_SOFTWARE;
+	attr.config = PERF_COUNT_SW_CPU_CLOCK;
+	expect_scaled(_metadata, attr);
 }
 
 /* A clock's count is its time running, whether or not it is read while throttled. */
@@ -186,34 +205,34 @@ static bool offers_rdpmc(int fd)
 	return page->cap_user_rdpmc || page->index;
 }
 
-/* A child on CPU 1 maps the event @fd, while this process keeps running. */
-static void expect_no_offer(struct __test_metadata *_metadata, int fd)
+/* Does a child on CPU 1 get an offer for @fd, while this process keeps running? */
+static bool offers_rdpmc_to_child(int fd)
 {
 	int status;
 
-	if (!offers_rdpmc(open_event(cycles_attr(0), 0, -1, -1)))
-		SKIP(return, "needs a PMU that user space can read");
-	if (!stay_on(1) || !stay_on(0))
-		SKIP(return, "needs two CPUs");
-
 	if (!fork())
-		_exit(!stay_on(1) || usleep(10000) || offers_rdpmc(fd));
+		_exit(stay_on(1) && !usleep(10000) && offers_rdpmc(fd));
 	while (!waitpid(-1, &status, WNOHANG))
 		;
-	EXPECT_EQ(status, 0);
+	return status;
 }
 
 TEST_F(true_counts, rdpmc_of_other_process)
 {
-	expect_no_offer(_metadata, open_event(cycles_attr(0), 0, -1, -1));
-}
+	int own = open_event(cycles_attr(0), 0, -1, -1);
+	struct perf_event_mmap_page *page = map_event(own, 0);
 
-TEST_F(true_counts, rdpmc_of_second_mapping)
-{
-	int fd = open_event(cycles_attr(0), 0, -1, -1);
+	if (!page->cap_user_rdpmc)
+		SKIP(return, "needs a PMU that user space can read");
+	if (!stay_on(1) || !stay_on(0))
+		SKIP(return, "needs two CPUs");
 
-	map_event(fd, 0);
-	expect_no_offer(_metadata, fd);
+	EXPECT_FALSE(offers_rdpmc_to_child(open_event(cycles_attr(0), 0, -1, -1)));
+
+	/* Another process's mapping takes nothing from the one that is measured. */
+	offers_rdpmc_to_child(own);
+	usleep(1000);
+	EXPECT_NE(page->index, 0);
 }
 
 static void *do_nothing(void *unused)
