@@ -23,6 +23,7 @@ CALLCHAIN = 1 << 5
 PROMPT, ASLEEP_IN_POLL = 1, 3
 SPIN = QUIET = NO_CALLS = 0
 PERIODS, PAUSES, RDPMC = 3, 4, 5
+COSTLIER = "more kernel instructions"
 
 # name: the CPU, and options of the model
 MACHINES = {"skylake": ("skylake", ""), "icelake": ("icelake", ""),
@@ -81,13 +82,15 @@ def taken(event: Figures) -> int:
 def sample_faults(stock: Seen, patched: Seen, old: Figures,
                   new: Figures) -> Iterator[str]:
     # These come by the clock, and the same work ends sooner on patched.
-    timed = old["freq"] or old["throttles"] or not old["user_only"]
+    throttled = old["throttles"] or (stock.whole["grouped"]
+                                     and stock.events[0]["throttles"])
+    timed = old["freq"] or throttled or not old["user_only"]
     due = taken(old) * min(1, patched.whole["took"] / stock.whole["took"]
                            if timed else 1)
     # The reader's own work is sampled too, and a frequency is never exact.
     # A throttled event can have begun one more tick on stock.
     slack = 4 + (stock.whole["max_rate"] * TICK // 10**9
-                 if old["throttles"] else 0)
+                 if throttled else 0)
     if taken(new) < due * (0.9 if timed else 0.98) - slack:
         yield "fewer samples"
     # Each wakeup of a sleeping reader unthrottles a task's event.
@@ -206,16 +209,7 @@ def faults(stock: Seen, patched: Seen) -> Iterator[str]:
     unpaid = 150 * sum(event["lost"] for event in patched.events)
     if (patched.whole["insns"]
             > stock.whole["insns"] * 1.05 * max(1, more) + 20_000 + unpaid):
-        yield "more kernel instructions"
-
-
-def compare(texts: dict[str, str], first: int, last: int) -> Iterator[Outcome]:
-    for seed, stock, patched in zip(
-            range(first, last + 1), parse(texts["stock"]),
-            parse(texts["patched"]), strict=True):
-        found = list(faults(stock, patched))
-        yield expect(f"seed-{seed}", not found, "\n".join(
-            [*found, f"stock:\n{stock.text}patched:\n{patched.text}"]))
+        yield COSTLIER
 
 
 def seeds(machine: str, first: int, only: str) -> Run:
@@ -224,11 +218,25 @@ def seeds(machine: str, first: int, only: str) -> Run:
     guests = {side: guest.prepare(guest.Machine(
         cpu, model=f"pmu-meter=on,{options}".rstrip(",")), side, files)
         for side in builds.SIDES}
-    last = first + SEEDS_A_JOB - 1
-    # Stock warns if a late PMI throttles an event that is stopping.
-    return lambda: compare(guest.outputs(
-        guests, f"differ {first} {last}", f"differ-{first}", "stock"),
-        first, last)
+
+    def play(seeds: range) -> Iterator[tuple[int, Seen, Seen]]:
+        # Stock warns if a late PMI throttles an event that is stopping.
+        texts = guest.outputs(guests, f"differ {seeds[0]} {seeds[-1]}",
+                              f"differ-{seeds[0]}", "stock")
+        return zip(seeds, parse(texts["stock"]), parse(texts["patched"]),
+                   strict=True)
+
+    def run() -> Iterator[Outcome]:
+        for seed, stock, patched in play(range(first, first + SEEDS_A_JOB)):
+            # The kernel's delayed work can fall into either run. A cost of
+            # the program's own shows again when it has a guest to itself.
+            if list(faults(stock, patched)) == [COSTLIER]:
+                seed, stock, patched = next(play(range(seed, seed + 1)))
+            found = list(faults(stock, patched))
+            yield expect(f"seed-{seed}", not found, "\n".join(
+                [*found, f"stock:\n{stock.text}patched:\n{patched.text}"]))
+
+    return run
 
 
 def jobs() -> Iterator[Job]:

@@ -57,7 +57,7 @@ static struct program {
 	enum control control;
 	int nr, nr_rings, look_every, call_every;
 	int phase, phases, next_phase;
-	bool cpu_wide, read_only;
+	bool cpu_wide, read_only, grouped;
 	long max_rate;
 	struct probe probes[MAX_EVENTS];
 	struct ring rings[MAX_EVENTS];
@@ -325,6 +325,8 @@ static int open_all(int *fds)
 	struct perf_event_attr counter = { .config = PERF_COUNT_HW_INSTRUCTIONS };
 	int nr = 0, leader = -1, grouping = rand() % 4;
 
+	/* The first event leads the others. */
+	p.grouped = grouping == 1 && p.control != TOGGLES;
 	if (grouping == 0) {
 		leader = open_event(&counter, -1);
 		fds[nr++] = leader;
@@ -338,7 +340,7 @@ static int open_all(int *fds)
 		probe->fd = open_event(&probe->attr, leader);
 		fds[nr++] = probe->fd;
 		MUST(ioctl(probe->fd, PERF_EVENT_IOC_ID, &probe->id));
-		if (grouping == 1 && !i && p.control != TOGGLES)
+		if (p.grouped && !i)
 			leader = probe->fd;
 
 		if (i && rand() % 2) {
@@ -372,6 +374,7 @@ static void report(int seed, uint64_t pmis, uint64_t insns)
 {
 	printf("seed=%d habit=%d work=%d noise=%d control=%d cpu_wide=%d max_rate=%ld took=%lu",
 	       seed, p.habit, p.work, p.noise, p.control, p.cpu_wide, p.max_rate, p.took);
+	printf(" grouped=%d", p.grouped);
 	printf(" phases=%d first=%lu second=%lu pmis=%lu insns=%lu bad_reads=%lu wakeups=%lu\n",
 	       p.phases, p.first_ns, p.second_ns, pmis, insns, p.bad_reads, p.wakeups);
 
