@@ -69,7 +69,7 @@ class Machine:
 
         An idle guest skips ahead to its next timer, which makes a run
         repeatable, unless it has to wait for the host or for a person.
-        Debian 12's QEMU hangs if it does so for several ARM CPUs, so these
+        Debian 12's QEMU hangs if it does so for several ARMv7 CPUs, so these
         follow the host's clock.
         """
         icount = f"shift=0,sleep={'on' if in_real_time else 'off'}"
@@ -79,7 +79,8 @@ class Machine:
             "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none",
             "-m", "512M" if self.on_arm else "1G", "-accel", "tcg",
             "-smp", self.smp,
-            *([] if self.on_arm and self.smp != "1" else ["-icount", icount]),
+            *([] if self.cpu == arm.V7 and self.smp != "1"
+              else ["-icount", icount]),
             "-rtc", "base=2026-01-01T00:00:00,clock=vm", "-seed", "1"]
 
 

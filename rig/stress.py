@@ -36,6 +36,7 @@ MACHINES = {
     "cortex-a53+nmi": guest.Machine(arm.V8, arguments=arm.NMI),
     "skylake": guest.Machine("skylake", "2"),
     "two-cortex-a53+dead": guest.Machine(arm.V8, "2", irq="dead"),
+    "two-cortex-a53": guest.Machine(arm.V8, "2"),
     "cortex-a15+absent": guest.Machine(arm.V7, irq="absent"),
 }
 

@@ -48,7 +48,7 @@ static void compute(int amount)
 	spin(amount);
 }
 
-/* With several CPUs, QEMU counts no instructions. */
+/* With several CPUs, QEMU does not count each one's own instructions. */
 static void spot_check(void)
 {
 	struct perf_event_attr attr = user_instructions_attr();
@@ -73,13 +73,18 @@ static void spot_check(void)
 }
 
 /*
- * With several CPUs, QEMU's overflow timer runs in a thread of its own, and can
- * clear the counters. That reads as up to a wrap too many. Gains are checked
- * where the interrupt is wired, in every other round, which does not sample.
+ * Several ARMv7 CPUs follow the host's clock. QEMU's overflow timer then runs in
+ * a thread of its own, and can clear the counters, which reads as up to a wrap too
+ * many. There, gains are checked only in every other round, which does not sample.
  */
+static bool timer_races(void)
+{
+	return cpus > 1 && sizeof(long) == 4;
+}
+
 static bool may_gain(void)
 {
-	return cpus > 1 && (sampling || !irq_is("wired"));
+	return timer_races() && (sampling || !irq_is("wired"));
 }
 
 static void account(const struct slot *s)
@@ -94,7 +99,7 @@ static void account(const struct slot *s)
 
 static void begin_round(void)
 {
-	sampling = cpus == 1 || !sampling;
+	sampling = !timer_races() || !sampling;
 	whole_round = start(MUST(open_event(cycles_attr(), -1, 0, -1)));
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * An ARM guest's second CPU counts across hotplug. Its clock and its cycles both
+ * An ARM guest's second CPU counts across hotplug. On ARMv7 its clock and its cycles
  * follow the host's, which can stall between the two, so only wraps are checked.
  */
 #include "kselftest_harness.h"
