@@ -245,7 +245,13 @@ static bool explain_unsupported(struct report *r, const struct group_probe *prob
 /* The kernel gives no reasons. Explain the group if a copy of it does not run now. */
 static bool explain_by_probing(struct report *r, const struct group_probe *probe)
 {
-	struct group_blocker blocker;
+	struct group_blocker blocker = { .needed = hweight64(probe->hardware) };
+
+	/* A copy is not in the CPU's context, so it does not meet the same rivals. */
+	if (probe->members[0]->core.attr.exclusive && group_probe__is_cpu_wide(probe)) {
+		explain(r, probe, &blocker);
+		return true;
+	}
 
 	if (!probe->pmu || group_probe__run(probe, probe->all, &blocker) != GROUP_BLOCKED)
 		return false;

@@ -362,11 +362,12 @@ TEST_F(pebs_control, fdinfo_wakeups)
 	EXPECT_STREQ(verdict_of(&self->attr), if_exact("yes"));
 	/* Only large PEBS can use counter snapshots. */
 	EXPECT_STREQ(verdict_with(self->attr, PERF_SAMPLE_READ), if_exact("read"));
-	/* With that period, branches would go to BTS. */
+	/* With that period, branches would go to BTS. Haswell refuses it. */
 	self->attr.config = PERF_COUNT_HW_CPU_CYCLES;
 	self->attr.sample_period = 1;
 	self->attr.exclude_user = 1;
-	EXPECT_STREQ(verdict_of(&self->attr), if_exact("period"));
+	if (pebs_status_is_exact())
+		EXPECT_STREQ(verdict_of(&self->attr), "period");
 	self->attr = period_attr(PERIOD);
 
 	self->attr.watermark = 1;
