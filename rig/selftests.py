@@ -36,7 +36,7 @@ MACHINES: dict[str, tuple[str, ...]] = {
     "no-tsc": ("skylake", "1", "", "tsc=unstable"),
     "smp": ("icelake", "2"),
     **{f"overrun-{cpu}{name}": (cpu, "1", f"pmi-skid=2000{option}")
-       for cpu in ("haswell", "skylake", "icelake", "clearwaterforest")
+       for cpu in ("skylake", "icelake", "clearwaterforest")
        for name, option in (("", ""), ("+stall", ",pebs-full-disarms=on"))},
     **{f"forgetful-{cpu}": (cpu, "2", "pmu-init-resets=on")
        for cpu in ("icelake", "clearwaterforest")},

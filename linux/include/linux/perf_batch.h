@@ -45,6 +45,7 @@ const char *perf_batch_blocker(struct perf_event *event, bool large);
 unsigned int perf_batch_limit(struct perf_event *event, bool large,
 			      unsigned int sharers, unsigned int extra_size);
 void perf_batch_account(struct perf_event *event, u64 time);
+bool perf_batch_is_settling(struct perf_event *event);
 void perf_batch_ended(struct perf_event *event, unsigned int samples);
 void perf_sample_events_took(u64 len_ns, unsigned int samples);
 void perf_large_batch_took(u64 len_ns);

@@ -338,6 +338,13 @@ static bool perf_reader_is_awake(struct perf_event *event)
 	return !(READ_ONCE(reader->__state) & TASK_INTERRUPTIBLE);
 }
 
+/* Is the event's period on the move, so that it has to be adjusted at each sample? */
+bool perf_batch_is_settling(struct perf_event *event)
+{
+	return event->hw.batch.state == PERF_BATCH_SETTLING && event->attr.freq &&
+	       (s64)(local_clock() - event->hw.freq_time_stamp) < TICK_NSEC;
+}
+
 /* How many samples the event's own rate and its throttling allow to wait. */
 static unsigned int perf_rate_limit(struct perf_event *event)
 {
@@ -355,12 +362,11 @@ static unsigned int perf_rate_limit(struct perf_event *event)
 		perf_batch_input(event, PERF_BATCH_OFF_TARGET, 0);
 	}
 
-	/* The period is on the move, and has to be adjusted at each sample. */
-	gap = local_clock() - hwc->freq_time_stamp;
-	if (hwc->batch.state == PERF_BATCH_SETTLING && gap < TICK_NSEC)
+	if (perf_batch_is_settling(event))
 		return 0;
 
 	/* The next sample is overdue, as after a sleep, and will shorten the period. */
+	gap = local_clock() - hwc->freq_time_stamp;
 	if (hwc->batch.state == PERF_BATCH_STEADY &&
 	    clamp_t(s64, gap, 0, TICK_NSEC) * event->attr.sample_freq > 2ULL * NSEC_PER_SEC)
 		return 0;

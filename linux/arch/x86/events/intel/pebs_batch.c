@@ -246,6 +246,12 @@ static bool pebs_batch_wanted(struct cpu_hw_events *cpuc)
 
 		if (state == PERF_BATCH_NEVER)
 			return false;
+		/*
+		 * Waiting for this one must cost the others no credit, or they
+		 * would back off in turn and never be steady together.
+		 */
+		if (state == PERF_BATCH_SETTLING && perf_batch_is_settling(cpuc->events[idx]))
+			return false;
 		wanted |= state == PERF_BATCH_STEADY;
 	}
 
