@@ -232,7 +232,7 @@ const char *perf_event_watcher(struct perf_event *event)
 /* An inherited event writes to its parent's buffer. Interrupts must be off. */
 static struct perf_buffer *perf_batch_ring(struct perf_event *event)
 {
-	struct perf_buffer *rb = rcu_dereference_sched((event->parent ?: event)->rb);
+	struct perf_buffer *rb = READ_ONCE((event->parent ?: event)->rb);
 
 	return rb && rb->nr_pages ? rb : NULL;
 }

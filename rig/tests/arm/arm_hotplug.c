@@ -15,9 +15,13 @@ TEST(counts)
 	for (int round = 0; round < 2; round++) {
 		int fd = start(MUST(open_event(cycles_attr(), -1, 1, -1)));
 		struct reading reading;
+		long listed = 0;
 
 		sleep_ns(WRAP + 200 * MS);
-		EXPECT_EQ(timers(), 1);
+		/* The timer is not listed while it runs, which the host can draw out. */
+		for (int tries = 0; tries < 20 && !listed; tries++)
+			listed = timers();
+		EXPECT_EQ(listed, 1);
 		write_file(ONLINE, "0");
 		EXPECT_EQ(timers(), 0);
 		write_file(ONLINE, "1");

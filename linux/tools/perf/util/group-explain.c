@@ -282,7 +282,10 @@ static struct times read_times(struct evsel *evsel, int fd)
 		return (struct times) { values[1], values[2], !size };
 
 	/* Without them, the count tells only whether the group has run at all. */
-	return (struct times) { UINT_MAX, values[!!(format & PERF_FORMAT_GROUP)] ? UINT_MAX : 0 };
+	return (struct times) {
+		.enabled = UINT_MAX,
+		.running = values[!!(format & PERF_FORMAT_GROUP)] ? UINT_MAX : 0,
+	};
 }
 
 /*

@@ -160,6 +160,14 @@ TEST_F(true_counts, throttled_sibling)
 TEST_F(true_counts, throttled_by_clock)
 {
 	struct perf_event_attr attr = cycles_attr(100003);
+	struct timespec step;
+
+	/* Soon after boot, timers can still go by the tick. */
+	for (int i = 0; !clock_getres(CLOCK_MONOTONIC, &step) && step.tv_nsec > 1; i++) {
+		if (i == 30)
+			SKIP(return, "needs high-resolution timers");
+		usleep(100000);
+	}
 
 	self->saved_rate = read_number(MAX_RATE);
 	if (!write_number(MAX_RATE, 2000))
