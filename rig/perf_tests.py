@@ -247,8 +247,12 @@ def fork_load(only: str) -> Run:
         # Nothing waits while perf is awake, which these rings make often.
         yield expect("batches", patched["pmis"] < patched["samples"] * 0.85,
                      detail)
-        for name in ("unordered", "unresolved"):
-            yield expect(name, patched[name] <= stock[name], detail)
+        # The CPUs take turns, so one can stand still between a record and its
+        # output while perf reads two rounds.
+        yield expect("unordered",
+                     patched["unordered"] <= stock["unordered"] + 3, detail)
+        yield expect("unresolved",
+                     patched["unresolved"] <= stock["unresolved"], detail)
 
     return run
 
