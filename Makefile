@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# Every target is a command of rig/__main__.py: see `make help`.
+# Every target is a function in rig/commands/targets.py: see `make help`.
 
 TARGETS := help demo test test-all bench audit run shell tree refresh \
 	series deb hwcheck stress reverts clean clean-cache
 VARIABLES := KSRC QEMU_SRC CPU KERNEL SMP MODEL IRQ CMD SHARE TIMEOUT T \
 	PERFMON CONFIG SEED MINUTES
 PYTHON := /usr/bin/python3
+
+# With these, the rig can refuse a variable that is misspelt or has no effect.
+export TRUECOUNT_GOALS := $(MAKECMDGOALS)
+export TRUECOUNT_TYPED := $(foreach name,$(.VARIABLES),\
+	$(if $(filter command,$(firstword $(origin $(name)))),$(name)))
 
 # The values reach the rig as typed: neither make nor a shell expands them.
 $(foreach name,$(VARIABLES),$(eval override $(name) := $$(value $(name))))

@@ -114,6 +114,8 @@ typedef struct IntelPMUConfig {
     bool init_resets;
     char *fault_name;
     bool meter;
+    bool profile;
+    bool show_truth;
 
     const struct IntelPMUModel *model;      /* NULL without a PMU */
     IntelPMUFault fault;

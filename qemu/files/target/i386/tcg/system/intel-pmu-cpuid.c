@@ -81,6 +81,7 @@ bool intel_pmu_realize(X86CPU *cpu, Error **errp)
     }
 
     config->model = model;
+    config->meter |= config->profile;
     config->truth = g_new0(IntelPMUTruth, 1);
     env->cpuid_level = MAX(env->cpuid_level, has_arch_pebs(model)
                            ? CPUID_LEAF_PERFMON : CPUID_LEAF_TSC);
@@ -174,6 +175,8 @@ void intel_pmu_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
         *edx |= CPUID_APM_INVTSC;
         break;
     default:
-        intel_pmu_truth_cpuid(env, leaf, subleaf, eax, ebx, ecx, edx);
+        if (pmu_config(env)->show_truth) {
+            intel_pmu_truth_cpuid(env, leaf, subleaf, eax, ebx, ecx, edx);
+        }
     }
 }

@@ -71,6 +71,7 @@ typedef struct IntelPMUModel {
 
 #define TRUTH_LOG_SIZE      65536
 #define TRUTH_SLOTS         64
+#define TRUTH_PROFILE_SIZE  (1 << 20)
 
 /* What really happened, for tests to compare the guest's results with */
 typedef struct IntelPMUTruth {
@@ -87,6 +88,8 @@ typedef struct IntelPMUTruth {
     } slot[TRUTH_SLOTS];
     uint64_t pmis;
     uint64_t msr_writes;
+    uint64_t msr_reads;
+    uint64_t rdpmcs;
     uint64_t disarmed;          /* writes to an armed counter */
     uint64_t insns[2];          /* kernel, user */
     uint64_t records;
@@ -98,6 +101,8 @@ typedef struct IntelPMUTruth {
         uint64_t slots;
         uint64_t rsi;
     } log[TRUTH_LOG_SIZE];
+    /* Kernel instructions, for each 16 bytes of code */
+    uint64_t profile[TRUTH_PROFILE_SIZE];
 } IntelPMUTruth;
 
 static inline const IntelPMUConfig *pmu_config(CPUX86State *env)

@@ -193,6 +193,7 @@ bool intel_pmu_rdmsr(CPUX86State *env, uint32_t msr, uint64_t *val,
         raise_exception_ra(env, EXCP0D_GPF, ra);
     }
     intel_pmu_sync(env);
+    pmu_config(env)->truth->msr_reads++;
     *val = reg.field ? *reg.field : reg.constant;
     return true;
 }
@@ -259,5 +260,6 @@ uint64_t intel_pmu_rdpmc(CPUX86State *env, uint32_t index, uintptr_t ra)
         raise_exception_ra(env, EXCP0D_GPF, ra);
     }
     intel_pmu_sync(env);
+    pmu_config(env)->truth->rdpmcs++;
     return env->intel_pmu.counter[index + (fixed ? INTEL_PMU_MAX_GP : 0)].value;
 }

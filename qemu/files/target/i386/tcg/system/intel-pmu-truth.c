@@ -27,6 +27,9 @@ enum {
     /* The subleaf is a selector. */
     TRUTH_SELECTOR,         /* its slot, its events less the wiped ones */
     TRUTH_DISARMED,         /* writes to an armed counter, 0; no subleaf */
+    TRUTH_READS,            /* PMU MSR reads, RDPMCs; no subleaf */
+    /* The subleaf is an address, divided by 16. */
+    TRUTH_PROFILE,          /* kernel instructions, 0; needs pmu-profile */
 };
 
 unsigned intel_pmu_truth_slot(IntelPMUTruth *truth, uint32_t selector)
@@ -94,6 +97,13 @@ static void read_truth(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
     case TRUTH_DISARMED:
         *first = truth->disarmed;
         break;
+    case TRUTH_READS:
+        *first = truth->msr_reads;
+        *second = truth->rdpmcs;
+        break;
+    case TRUTH_PROFILE:
+        *first = truth->profile[subleaf % TRUTH_PROFILE_SIZE];
+        break;
     default:
         g_assert_not_reached();
     }
@@ -107,12 +117,12 @@ void intel_pmu_truth_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
 
     switch (leaf) {
     case TRUTH_SIGNATURE:
-        *eax = TRUTH_DISARMED;
+        *eax = TRUTH_PROFILE;
         *ebx = ldl_le_p("TCG ");
         *ecx = ldl_le_p("PMU ");
         *edx = ldl_le_p("true");
         break;
-    case TRUTH_INTERRUPTS ... TRUTH_DISARMED:
+    case TRUTH_INTERRUPTS ... TRUTH_PROFILE:
         read_truth(env, leaf, subleaf, &first, &second);
         *eax = first;
         *ebx = first >> 32;

@@ -126,6 +126,9 @@ static void set_lanes(CPUX86State *env)
         left[INTEL_PMU_CYCLE] = MIN(left[INTEL_PMU_CYCLE],
                                     pmu->pmi_at - pmu->cycles);
     }
+    if (pmu_config(env)->profile && !pmu->user) {
+        left[INTEL_PMU_INSN] = 1;
+    }
     for_each_counter(i, rest, pmu->running[pmu->user]) {
         IntelPMUCounter *c = &pmu->counter[i];
         uint64_t events = c->armed && pebs_enabled(env, i)
@@ -177,6 +180,10 @@ static uint32_t fold_lanes(CPUX86State *env)
     pmu->cycles += seen[INTEL_PMU_CYCLE];
     if (pmu_config(env)->meter) {
         truth->insns[pmu->user] += seen[INTEL_PMU_INSN];
+    }
+    if (pmu_config(env)->profile && !pmu->user) {
+        truth->profile[pmu->step_ip / 16 % TRUTH_PROFILE_SIZE] +=
+            seen[INTEL_PMU_INSN];
     }
 
     for_each_counter(i, rest, pmu->running[pmu->user]) {

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The targets of docs/figures.md, in the model's units."""
+
+from rig.machines import SIDES
+from rig.measure import bench, drain, profile
+
+from ..names import each, named
+
+
+@named("bench/{cpu}")
+@each("cpu", bench.CPUS)
+def test_targets(cpu, part):
+    stock, patched = bench.measure(cpu).values()
+    for row in filter(lambda row: row.met, bench.ROWS):
+        with part(row.name):
+            assert row.met(stock[row.name], patched[row.name]), row.target
+
+
+@named("bench/drain/{cpu}")
+@each("cpu", drain.CPUS)
+def test_drain_targets(cpu, part):
+    for name, met, detail in drain.targets(cpu, drain.measure(cpu, SIDES)):
+        with part(name):
+            assert met, detail
+
+
+@named("perf/demo")
+def test_demo(part):
+    profiles = profile.measure()
+    stock, patched = profiles.values()
+    table = profile.table(profiles)
+    with part("fewer-interrupts"):
+        assert patched.interrupts <= patched.samples * 0.02, table
+    with part("fewer-instructions"):
+        assert (0 < 3 * patched.instructions / patched.samples
+                <= stock.instructions / stock.samples), table
+    with part("same-profile"):
+        assert stock.samples > 2000
+        for symbol, share in list(stock.percent.items())[:profile.ROWS]:
+            # Four standard errors of the difference of two such samplings
+            assert abs(patched.percent.get(symbol, 0) - share) <= 4 * (
+                2 * share * (100 - share) / stock.samples) ** 0.5, table
+
+
+@named("perf/fork-load")
+def test_fork_load(part):
+    """With an unpatched perf, which knows nothing of batches."""
+    stock, patched = bench.ordering().values()
+    with part("batches"):
+        # Nothing waits while perf is awake, which these rings make often.
+        assert patched["pmis"] < patched["samples"] * 0.85
+    with part("unordered"):
+        assert patched["unordered"] == 0 and patched["most_unordered"] <= 3
+    with part("unresolved"):
+        assert patched["unresolved"] <= stock["unresolved"]

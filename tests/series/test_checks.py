@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The stored form of each series, its style, and that of the rig."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from rig.build.kbuild import ONE_PASS
+from rig.host.cache import digest
+from rig.host.paths import BUILD, CACHE, PROGRAMS, RIG, ROOT
+from rig.host.proc import attempt, output
+from rig.series import patches, trees
+from rig.series.projects import LINUX, QEMU
+
+from ..names import each, named
+
+CHECKPATCH = ["perl", "scripts/checkpatch.pl", "--no-signoff", "--terse"]
+# The submitter adds the sign-off, new files fall under existing MAINTAINERS
+# entries, and our trees have no history in which to look up a Fixes: tag.
+STRICT = [*CHECKPATCH, "--strict",
+          "--ignore", "FILE_PATH_CHANGES,UNKNOWN_COMMIT_ID"]
+# These patches move code that Linux already has, and leave its style alone.
+MOVED = {"perf-x86-intel-move-the-pebs-drain-to-a-file-of-its-own":
+         ["--ignore", "COMPARISON_TO_NULL,UNNECESSARY_PARENTHESES"]}
+LINTERS = {
+    "flake8": ["flake8", "rig", "tests"],
+    "mypy": ["mypy", "--strict", "--cache-dir", BUILD / "mypy", "rig"],
+    "shellcheck": ["shellcheck", ".ci/run", "rig/vm/init",
+                   PROGRAMS / "hwcheck/hwcheck", *PROGRAMS.glob("*.sh")],
+}
+
+each_project = each("project", [LINUX, QEMU], ids=["linux", "qemu"])
+
+
+def complaints(command, cwd, stdin=""):
+    done = attempt(command, cwd, stdin=stdin)
+    return f"{done.stdout}{done.stderr}failed" if done.returncode else ""
+
+
+@named("check/round-trip/{project.name}")
+@each_project
+def test_round_trip(project):
+    trees.ready(project)
+    stored = patches.read(project)
+    back = patches.from_commits(project, stored, patches.to_commits(
+        project, stored, trees.base_of(project)))
+    assert [path for path in sorted({*stored, *back})
+            if stored.get(path) != back.get(path)] == []
+
+
+def checkpatch(project, name, commit):
+    """The cache keeps an empty file for each mail that has passed."""
+    command = [*(STRICT if project == LINUX else CHECKPATCH),
+               *MOVED.get(name, []), "-"]
+    mail = output(["git", "format-patch", "--stdout", "--zero-commit", "-1",
+                   commit], project.tree)
+    passed = CACHE / "checkpatch" / digest(trees.base_of(project), mail,
+                                           *command)
+    text = "" if passed.exists() else complaints(command, project.tree, mail)
+    if not text:
+        passed.parent.mkdir(exist_ok=True)
+        passed.touch()
+    return text
+
+
+@named("check/checkpatch/{project.name}")
+@each_project
+def test_messages(project, part):
+    tree = trees.ready(project)
+    series = trees.commits(project)
+    with ThreadPoolExecutor() as pool:
+        texts = list(pool.map(lambda one: checkpatch(project, *one), series))
+    for (name, commit), text in zip(series, texts):
+        with part(name):
+            assert not text
+        body = trees.git(tree, "log", "-1", "--format=%b", commit)
+        with part(f"{name}/tags"):
+            assert re.search("^Assisted-by: LLM", body, re.M)
+            assert "Signed-off-by" not in body
+
+
+@named("check/one-pass")
+def test_one_pass(linux):
+    """The variant that only `make bench` builds keeps up with the series."""
+    assert not complaints(["git", "apply", "--check", ONE_PASS], linux)
+
+
+@named("check/lint/{name}")
+@each("name", LINTERS)
+def test_lint(name):
+    assert not complaints(LINTERS[name], ROOT)
+
+
+@named("check/lint/checkpatch")
+def test_lint_c(linux):
+    """The rig's C is not built with the kernel's headers."""
+    assert not complaints([
+        *STRICT, "--ignore",
+        "PREFER_KERNEL_TYPES,BIT_MACRO,PREFER_DEFINED_ATTRIBUTE_MACRO",
+        "--file", *sorted(RIG.rglob("*.[ch]"))], linux)
