@@ -136,22 +136,51 @@ TEST_F(arm_overflow, samples_or_error)
 /* With a dead interrupt, one timer serves both. */
 TEST_F(arm_overflow, two_frequencies)
 {
-	struct perf_event_mmap_page *ring;
-	uint64_t wanted;
-	int slow;
+	struct perf_event_attr attrs[] = { freq_attr(4000), freq_attr(200) };
+	struct perf_event_mmap_page *rings[2];
+	uint64_t began[2];
+	int fds[2];
 
 	if (!can_sample())
 		SKIP(return, NO_SAMPLING);
 
-	start(open_on_task(freq_attr(4000)));
-	slow = start(open_on_task(freq_attr(200)));
+	/* This one takes a general counter, so that the two need not take turns. */
+	attrs[1].type = PERF_TYPE_RAW;
+	attrs[1].config = CPU_CYCLES;
+	for (int i = 0; i < 2; i++)
+		fds[i] = start(open_on_task(attrs[i]));
 	spin(200000000);
 
-	ring = map_ring(slow);
-	wanted = read_event(slow).running;
+	for (int i = 0; i < 2; i++) {
+		rings[i] = map_ring(fds[i]);
+		began[i] = read_event(fds[i]).running;
+	}
 	spin(500000000);
-	wanted = (stop(slow).running - wanted) / (1000000000 / 200);
-	EXPECT_LE(distance(finish_ring(ring).samples, wanted), wanted / 10);
+	for (int i = 0; i < 2; i++) {
+		uint64_t ns = stop(fds[i]).running - began[i];
+		uint64_t wanted = ns * attrs[i].sample_freq / 1000000000;
+
+		EXPECT_GT(wanted, 0);
+		EXPECT_LE(distance(finish_ring(rings[i]).samples, wanted), wanted / 10);
+	}
+}
+
+/* Sample a run of @instructions with bare headers, and return the count. */
+static uint64_t sample_bare(struct perf_event_attr attr, uint64_t instructions,
+			    struct totals *totals)
+{
+	struct perf_event_mmap_page *ring;
+	uint64_t count;
+	int fd;
+
+	attr.sample_type = 0;
+	fd = open_on_task(attr);
+	ring = map_ring(fd);
+	start(fd);
+	spin(instructions);
+	count = stop(fd).count;
+	*totals = finish_ring(ring);
+	return count;
 }
 
 /*
@@ -161,23 +190,14 @@ TEST_F(arm_overflow, two_frequencies)
 TEST_F(arm_overflow, periods_accounted_for)
 {
 	struct perf_event_attr attr = period_attr(PERIOD);
-	struct perf_event_mmap_page *ring;
 	struct totals totals;
 	uint64_t periods;
-	int fd;
 
 	if (!can_sample())
 		SKIP(return, NO_SAMPLING);
 
-	attr.sample_type = 0;
 	attr.exclude_kernel = 1;
-	fd = open_on_task(attr);
-	ring = map_ring(fd);
-	start(fd);
-	spin(2000ULL * PERIOD);
-	periods = stop(fd).count / PERIOD;
-	totals = finish_ring(ring);
-
+	periods = sample_bare(attr, 2000ULL * PERIOD, &totals) / PERIOD;
 	EXPECT_GT(totals.samples, 0);
 	EXPECT_LE(distance(totals.samples + totals.lost, periods), periods / 100);
 }
@@ -188,22 +208,12 @@ TEST_F(arm_overflow, periods_accounted_for)
  */
 TEST_F(arm_overflow, frequency_loses_no_periods)
 {
-	struct perf_event_attr attr = freq_attr(1000);
-	struct perf_event_mmap_page *ring;
 	struct totals totals;
-	int fd;
 
 	if (!can_sample())
 		SKIP(return, NO_SAMPLING);
 
-	attr.sample_type = 0;
-	fd = open_on_task(attr);
-	ring = map_ring(fd);
-	start(fd);
-	spin(100000000);
-	stop(fd);
-	totals = finish_ring(ring);
-
+	sample_bare(freq_attr(1000), 100000000, &totals);
 	EXPECT_GT(totals.samples, 0);
 	EXPECT_EQ(totals.lost, 0);
 }
@@ -273,6 +283,7 @@ TEST_F(arm_overflow, pending_at_switch)
 	start(fd);
 	switch_tasks(10000);
 	count = stop(fd).count;
+	EXPECT_GT(count, 100 * PERIOD);
 	EXPECT_LE(distance(finish_ring(ring).periods, count), count / 200);
 }
 
@@ -280,6 +291,7 @@ TEST_F(arm_overflow, pending_at_switch)
 TEST_F(arm_overflow, pending_at_disable)
 {
 	uint64_t length = UINT64_MAX;
+	int ended = 0;
 
 	if (!can_sample())
 		SKIP(return, NO_SAMPLING);
@@ -301,8 +313,10 @@ TEST_F(arm_overflow, pending_at_disable)
 
 		count = stop(start(fd)).count;
 		EXPECT_EQ(finish_ring(ring).samples > 0, count >= period);
+		ended += count >= period;
 		close(fd);
 	}
+	EXPECT_GT(ended, 0);
 }
 
 /*
@@ -387,6 +401,7 @@ TEST_F(arm_overflow, second_cycles)
 	second = start(open_on_task(cycles_attr()));
 	spin(100000000);
 	count = stop(second).count;
+	EXPECT_GT(count, 0);
 	EXPECT_LE(distance(count, stop(first).count), count / 100);
 }
 

@@ -11,6 +11,7 @@
 #include <linux/perf_event.h>
 
 #include "kselftest_harness.h"
+#include "fdinfo.h"
 
 #define MAX_EVENTS	40
 #define WATCHDOG	"/proc/sys/kernel/nmi_watchdog"
@@ -18,8 +19,7 @@
 #define CPU1_ONLINE	"/sys/devices/system/cpu/cpu1/online"
 
 #define EXPECT_KEY(fd, key, value)	EXPECT_STREQ(key_of(fd, "group_" key), value)
-#define EXPECT_NUMBER(fd, key, value)	\
-	EXPECT_EQ(strtol(key_of(fd, "group_" key), NULL, 10), value)
+#define EXPECT_NUMBER(fd, key, value)	EXPECT_EQ(number_of(fd, "group_" key), value)
 
 /* The numbers are those of a group of events that can use any general counter. */
 #define EXPECT_BLOCKED(leader, blocker, needed, available) do {			\
@@ -38,26 +38,6 @@ struct target {
 };
 
 static const struct target this_task = { 0, -1 };
-
-/* "-1" if the key is missing. */
-static const char *key_of(int fd, const char *key)
-{
-	static char value[64];
-	char line[128], name[64];
-	FILE *file;
-
-	snprintf(line, sizeof(line), "/proc/self/fdinfo/%d", fd);
-	file = fopen(line, "r");
-	while (file && fgets(line, sizeof(line), file)) {
-		if (sscanf(line, "%63[^:]: %63s", name, value) == 2 && !strcmp(name, key)) {
-			fclose(file);
-			return value;
-		}
-	}
-	if (file)
-		fclose(file);
-	return "-1";
-}
 
 /* An event for a general counter, on any CPU. */
 static struct perf_event_attr branch_attr(void)

@@ -432,6 +432,7 @@ TEST_F(periods, follow_cpu_time)
 	TH_LOG("%d at a stretch, %d in pieces", (int)samples[0], (int)samples[1]);
 	EXPECT_GT(samples[0], 0);
 	EXPECT_LT(samples[1], 2 * samples[0]);
+	EXPECT_GT(2 * samples[1], samples[0]);
 }
 
 /* With a period of 3, a counter is often armed when batching begins or ends. */

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 
 #include "kselftest_harness.h"
+#include "fdinfo.h"
 #include "pebs_batch.h"
 
 #define MAX_BATCH	"/sys/bus/event_source/devices/cpu/pebs_max_batch"
@@ -96,6 +97,8 @@ TEST_F(pebs_control, cap_keeps_to_cpu_time)
 
 	/* No interrupt is as short as 250 ns, and they may take 1% of the time. */
 	EXPECT_LT(pmis() - before, ticks(25) / 100 / 250);
+	event_collect(&self->event, &self->attr, &self->totals);
+	EXPECT_GT(self->totals.samples, 0);
 }
 
 /* The most samples that reach the ring at once. */
@@ -249,23 +252,6 @@ TEST_F(pebs_control, fdinfo_precise_only)
 	EXPECT_STREQ(verdict_of(&self->attr), "no keys");
 }
 
-/* Returns -1 if the key is missing. */
-static long total_of(int fd, const char *key)
-{
-	char line[128], name[64];
-	long value, total = -1;
-	FILE *file;
-
-	snprintf(line, sizeof(line), "/proc/self/fdinfo/%d", fd);
-	file = fopen(line, "r");
-	while (fgets(line, sizeof(line), file)) {
-		if (sscanf(line, "%63[^:]: %ld", name, &value) == 2 && !strcmp(name, key))
-			total = value;
-	}
-	fclose(file);
-	return total;
-}
-
 /* The totals include those of the threads that have inherited the event. */
 TEST_F(pebs_control, fdinfo_totals)
 {
@@ -283,8 +269,9 @@ TEST_F(pebs_control, fdinfo_totals)
 		event_disable(&self->event);
 		event_collect(&self->event, &attr, &totals);
 
-		interrupts = total_of(self->event.fd, "pebs_interrupts");
-		EXPECT_EQ(total_of(self->event.fd, "pebs_samples"), totals.samples);
+		EXPECT_GT(totals.samples, 20);
+		interrupts = number_of(self->event.fd, "pebs_interrupts");
+		EXPECT_EQ(number_of(self->event.fd, "pebs_samples"), totals.samples);
 		EXPECT_GE(interrupts, batched ? 0 : (long)totals.samples - 2);
 		EXPECT_LE(interrupts, (long)totals.samples / (batched ? 10 : 1));
 		event_close(&self->event);

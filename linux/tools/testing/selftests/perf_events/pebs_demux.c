@@ -118,6 +118,10 @@ TEST_F(pebs_demux, counter_taken)
 	EXPECT_EQ(self->b.totals.samples, 0);
 	EXPECT_LE(distance(self->a.totals.samples, 102), 1);
 	EXPECT_NEAR(event_count(&self->a.event), 102 * PERIOD + PERIOD / 2, 1);
+	/* Only a record whose owner is in doubt can cost a period. */
+	if (on_model() && pebs_status_is_exact())
+		EXPECT_LE(distance(event_count(&self->a.event), 102 * PERIOD + PERIOD / 2),
+			  PERIOD / 2);
 }
 
 TEST_F(pebs_demux, read_empty_buffer)
@@ -149,7 +153,8 @@ TEST_F(pebs_demux, in_order)
 		else
 			left = s.reg;
 	}
-	EXPECT_NEAR(samples, BRANCHES / PERIOD + BRANCHES / 27011, 10);
+	EXPECT_NEAR(samples, BRANCHES / PERIOD + BRANCHES / 27011,
+		    on_model() && pebs_status_is_exact() ? 1 : 10);
 	EXPECT_EQ(unordered, 0);
 }
 
@@ -279,7 +284,8 @@ TEST_F(pebs_demux, long_armed)
 		store_and_wait(&where, 100, 500000);
 		finish(&self->a);
 
-		/* The calls around the loop store too. */
+		/* Each record wipes a store, and the calls around the loop add some. */
+		EXPECT_GE(event_count(&self->b.event), 100 - 10);
 		EXPECT_LE(event_count(&self->b.event), 100 + 3 * 40);
 		EXPECT_NEAR(accounted(&self->a), 100 * 1000000 / 20011, 7);
 		/* A record with no bit is lost whoever is armed. */
@@ -392,7 +398,8 @@ TEST_F(pebs_demux, read_at_overflow)
 
 		attr.config = PERF_COUNT_HW_INSTRUCTIONS;
 		attr.exclude_kernel = 0;
-		attr.exclude_user = 1;
+		/* The race needs two equal skids, which uncounted instructions would spoil. */
+		attr.exclude_user = precise;
 		attr.precise_ip = precise;
 		never_batch(&attr);
 		event = event_open(&attr, false);
@@ -402,14 +409,45 @@ TEST_F(pebs_demux, read_at_overflow)
 			/* The last overflow is to come after the last read. */
 			for (int calls = 20 + i % 23; calls; calls--)
 				getppid();
+			/* Or the overflows could keep to one part of the loop. */
+			branches(0, 1 + rand() % 64);
 			before = count;
 			event_count(&event);
 			count = event_count(&event);
 			jumps += count - before > NEVER;
 		}
 		event_close(&event);
+		EXPECT_GT(count, 1000 * attr.sample_period / slowdown());
 		EXPECT_EQ(jumps, 0);
 	}
+}
+
+/* Run the event from an enable to a disable with a new period, and return its count. */
+static uint64_t run_briefly(struct sampler *s, uint64_t period)
+{
+	uint64_t before;
+
+	MUST(ioctl(s->event.fd, PERF_EVENT_IOC_PERIOD, &period));
+	before = event_count(&s->event);
+	event_enable(&s->event);
+	/* A period must be much longer than an interrupt. */
+	branches(0, 3000 * slowdown());
+	finish(s);
+	return event_count(&s->event) - before;
+}
+
+/* End a period at each of the last instructions before the event stops. */
+static void overflow_before_stop(struct sampler *s)
+{
+	uint64_t length = UINT64_MAX;
+
+	for (int i = 0; i < 3; i++) {
+		uint64_t count = run_briefly(s, NEVER);
+
+		length = count < length ? count : length;
+	}
+	for (int early = 0; early < 256; early++)
+		run_briefly(s, length - early);
 }
 
 /* The event stops between a record and its interrupt. */
@@ -431,11 +469,20 @@ TEST_F(pebs_demux, stop_before_interrupt)
 
 	EXPECT_GE(self->a.totals.samples, 1000);
 	EXPECT_NEAR(self->a.totals.periods, event_count(&self->a.event), 5);
-	if (on_model()) {
-		model_pebs_since(&before, &count, &records);
-		EXPECT_EQ(self->a.totals.samples, records);
-		EXPECT_EQ(event_count(&self->a.event), count);
-	}
+	if (!on_model())
+		return;
+
+	model_pebs_since(&before, &count, &records);
+	EXPECT_EQ(self->a.totals.samples, records);
+	EXPECT_EQ(event_count(&self->a.event), count);
+
+	/* With a short skid, the loop above can miss the few instructions that matter. */
+	records = model_records();
+	self->a.totals.samples = 0;
+	set_rate_limit(10 * HIGH_RATE, 0);
+	overflow_before_stop(&self->a);
+	EXPECT_GE(self->a.totals.samples, 100);
+	EXPECT_EQ(self->a.totals.samples, model_records() - records);
 }
 
 /* The kernel's functions for call chains. Returns how many it has found. */
@@ -462,7 +509,7 @@ static int find_unwinder(uint64_t (*ranges)[2], int room)
 /* A read finds a record before its interrupt. No chain may be that of the read. */
 TEST_F(pebs_demux, read_with_call_chain)
 {
-	uint64_t unwinder[32][2], samples = 0, wrong = 0;
+	uint64_t unwinder[32][2], samples = 0, chains = 0, wrong = 0;
 	int functions = find_unwinder(unwinder, ARRAY_SIZE(unwinder));
 	struct sample s;
 
@@ -478,12 +525,14 @@ TEST_F(pebs_demux, read_with_call_chain)
 		branches(0, 1 + i % 101);
 		event_count(&self->a.event);
 		for (; samples < 300 && next_sample(&self->a, &s); samples++) {
+			chains += s.depth > 1;
 			for (int f = 0; f < functions && s.depth > 1; f++)
 				wrong += s.caller >= unwinder[f][0] && s.caller < unwinder[f][1];
 		}
 	}
 
 	EXPECT_EQ(samples, 300);
+	EXPECT_GE(chains, 100);
 	EXPECT_EQ(wrong, 0);
 }
 

@@ -24,7 +24,7 @@ FIXTURE_SETUP(pebs_fields)
 	if (missing)
 		SKIP(return, "%s", missing);
 	self->attr = period_attr(PERIOD);
-	self->first_record = on_model() ? model_records() : 0;
+	self->first_record = model_records();
 }
 
 FIXTURE_TEARDOWN_PARENT(pebs_fields)
@@ -118,8 +118,8 @@ TEST_F(pebs_fields, phys_addr_after_copy_on_write)
 		addresses[samples++] = s.phys_addr;
 	ASSERT_GE(samples, 2 * SAMPLES);
 	EXPECT_NE(addresses[samples - 1], 0);
-	for (int i = 0; i < SAMPLES; i++)
-		misplaced += addresses[i] == addresses[samples - 1];
+	for (int i = 0; i < 2 * SAMPLES; i++)
+		misplaced += (addresses[i] == addresses[samples - 1]) != (i >= SAMPLES);
 	EXPECT_EQ(misplaced, 0);
 }
 
@@ -232,7 +232,7 @@ FIXTURE_SETUP(pebs_bytes)
 	if (variant->unbatched)
 		never_batch(&self->attr);
 	self->metadata = _metadata;
-	self->first_record = on_model() ? model_records() : 0;
+	self->first_record = model_records();
 }
 
 FIXTURE_TEARDOWN_PARENT(pebs_bytes)

@@ -265,6 +265,7 @@ TEST_F(pebs_freq, exec)
 		work_and_exec(ticks(15) / 2);
 	/* The rate collapses at each exec, which can restart the period. */
 	finish(_metadata, self, 3 + 6 * self->attr.inherit);
+	EXPECT_GE(self->totals.execs, 3);
 }
 
 /* Work until CLOCK_MONOTONIC_COARSE moves. Returns the branches before that. */
@@ -306,7 +307,7 @@ TEST_F(pebs_freq, in_ring_by_next_switch)
 	work_until_tick();
 	work_for(3 * MS / 4);
 	usleep(100);
-	collect(self);
+	EXPECT_GT(collect(self), 0);
 
 	/* Stopping the event finds at most what came after the sleep. */
 	event_disable(&self->event);
@@ -375,6 +376,8 @@ TEST_F(pebs_freq, unbatched_neighbour)
 
 	collect(self);
 	event_collect(&other, &attr, &totals);
+	EXPECT_GT(totals.samples, 20);
+	EXPECT_GT(self->totals.samples, 100);
 	EXPECT_LE(distance(totals.periods, event_count(&other)), totals.periods / 50);
 	EXPECT_LE(distance(self->totals.periods, event_count(&self->event)),
 		  self->totals.periods / 100);
@@ -410,7 +413,11 @@ TEST_F(pebs_freq, batched_neighbour)
 
 		collect(self);
 		event_collect(&other, &attr, &totals);
+		EXPECT_GT(totals.samples, 20);
+		EXPECT_GT(self->totals.samples, 100);
 		EXPECT_LE(distance(totals.periods, event_count(&other)), totals.periods / 50);
+		EXPECT_LE(distance(self->totals.periods, event_count(&self->event)),
+			  self->totals.periods / 50);
 		if (on_model()) {
 			model_pebs_since(&self->start, &count, &records);
 			EXPECT_EQ(self->totals.samples + totals.samples, records);
@@ -424,6 +431,7 @@ TEST_F(pebs_freq, batched_neighbour)
 /* Each of the next three is attached while samples are waiting. */
 TEST_F(pebs_freq, bpf_sees_every_sample)
 {
+	uint64_t first_record = model_records();
 	struct filter filter;
 
 	if (!filter_load(&filter))
@@ -436,6 +444,10 @@ TEST_F(pebs_freq, bpf_sees_every_sample)
 	event_disable(&self->event);
 	EXPECT_EQ(collect(self), 0);
 	EXPECT_GE(filter_runs(&filter), variant->freq * WARM_UP / (2000 * MS));
+	if (on_model()) {
+		EXPECT_EQ(self->totals.samples + filter_runs(&filter),
+			  model_records() - first_record);
+	}
 }
 
 TEST_F(pebs_freq, refresh_stops_in_time)
@@ -467,7 +479,7 @@ TEST_F(pebs_freq, signal_for_every_sample)
 
 TEST_F(pebs_freq, callchain_for_every_sample)
 {
-	uint64_t samples = 0;
+	uint64_t samples = 0, first_record = model_records();
 	struct sample s;
 
 	self->attr = freq_attr(variant->freq);
@@ -481,6 +493,8 @@ TEST_F(pebs_freq, callchain_for_every_sample)
 		ASSERT_GE(s.reg, PERF_CONTEXT_MAX);
 	}
 	EXPECT_GT(samples, 100);
+	if (on_model())
+		EXPECT_EQ(samples, model_records() - first_record);
 }
 
 /* RDPMC is on offer, and right from its first use, when samples are waiting. */
@@ -504,7 +518,8 @@ TEST_F(pebs_freq, rdpmc)
 
 		work_for(MS);
 		count = user_count(self->event.page);
-		EXPECT_LE(distance(count, event_count(&self->event)), count / 1000);
+		EXPECT_LE(distance(count, event_count(&self->event)),
+			  on_model() ? 100 : count / 1000);
 	}
 }
 

@@ -284,6 +284,7 @@ struct totals {
 	uint64_t owned;		/* samples in branches(), with sample_owner() */
 	uint64_t wrong_task;	/* those of them with another task's id */
 	uint64_t after_exec;	/* those that follow the record of their exec */
+	uint64_t execs;
 };
 
 /* Empty the ring into @t. */
@@ -298,8 +299,10 @@ static inline void event_collect(struct event *event, struct perf_event_attr *at
 		case PERF_RECORD_SAMPLE:
 			break;
 		case PERF_RECORD_COMM:
-			if (s.header.misc & PERF_RECORD_MISC_COMM_EXEC)
+			if (s.header.misc & PERF_RECORD_MISC_COMM_EXEC) {
 				exec_pid = s.ip;
+				t->execs++;
+			}
 			continue;
 		case PERF_RECORD_LOST_SAMPLES:
 			t->lost_samples += s.ip;

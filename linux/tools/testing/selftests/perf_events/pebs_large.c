@@ -17,7 +17,7 @@
  */
 static void expect_count(struct __test_metadata *_metadata, struct event *event, uint64_t want)
 {
-	EXPECT_LE(distance(event_count(event), want), want / 100);
+	EXPECT_LE(distance(event_count(event), want), want / (on_model() ? 250 : 100));
 }
 
 FIXTURE(pebs_large) {
@@ -144,6 +144,7 @@ TEST_F(pebs_large, exit_path)
 	}
 	TH_LOG("no id in 2000: %d, unbatched %d", (int)nameless[0], (int)nameless[1]);
 	EXPECT_GE(samples[0], 2000);
+	EXPECT_GE(samples[1], 2000);
 	EXPECT_LE(nameless[0], nameless[1] + 200);
 }
 
@@ -196,6 +197,7 @@ TEST_F(pebs_large, exec)
 	event_collect(&event, &self->attr, &self->totals);
 	EXPECT_GT(self->totals.owned, 100);
 	EXPECT_EQ(self->totals.wrong_task, 0);
+	EXPECT_GE(self->totals.execs, 5);
 	EXPECT_EQ(self->totals.after_exec, 0);
 }
 

@@ -49,6 +49,7 @@ TEST_F(pebs_overrun, full_buffer)
 	count = event_count(&event);
 
 	TH_LOG("%d samples, %d lost, count %d", (int)t->samples, (int)t->lost_samples, (int)count);
+	EXPECT_GT(t->samples, 0);
 	EXPECT_LE(distance((t->samples + t->lost_samples) * attr.sample_period, count),
 		  count / 100);
 	/* On the model, the reload after a record wipes one event at most. */
@@ -72,9 +73,17 @@ TEST_F(pebs_overrun, wakeup_events)
 	event_enable(&event);
 	branches(0, RECORDS * attr.sample_period);
 	event_disable(&event);
+
+	/* In some of these rounds, it stops between a record and its interrupt. */
+	for (int i = 0; i < 20; i++) {
+		event_enable(&event);
+		branches(0, attr.sample_period + 7 * i);
+		event_disable(&event);
+	}
 	event_collect(&event, &attr, &self->totals);
 
 	model_pebs_since(&start, &count, &records);
+	EXPECT_GT(records, RECORDS / 20);
 	EXPECT_EQ(self->totals.lost, 0);
 	EXPECT_EQ(self->totals.samples, records);
 	EXPECT_EQ(event_count(&event), count);

@@ -61,7 +61,7 @@ FIXTURE_TEARDOWN_PARENT(watched)
 static void start_early(FIXTURE_DATA(watched) * self, uint64_t early)
 {
 	self->event = event_open(&self->attr, false);
-	self->first_record = on_model() ? model_records() : 0;
+	self->first_record = model_records();
 	if (early) {
 		event_enable(&self->event);
 		branches(0, early * PERIOD + PERIOD / 4);
@@ -158,6 +158,7 @@ static void sample_for(struct perf_event_attr *attr, uint64_t n, struct totals *
 /* With so short a period, further records can come before the interrupt. */
 TEST_F(reader, bpf_with_late_interrupt)
 {
+	uint64_t first_record = model_records();
 	struct filter filter;
 	struct event event;
 
@@ -174,6 +175,10 @@ TEST_F(reader, bpf_with_late_interrupt)
 
 	EXPECT_EQ(self->totals.samples, 0);
 	EXPECT_GE(filter_runs(&filter), 10);
+	if (on_model()) {
+		EXPECT_EQ(filter_runs(&filter) + self->totals.lost_samples,
+			  model_records() - first_record);
+	}
 }
 
 TEST_F(reader, sigtrap)
@@ -380,7 +385,7 @@ TEST_F(reader, max_rate_stays)
 {
 	set_rate_limit(HIGH_RATE, 90);
 	sample_for(&self->attr, 3 * SAMPLES * PERIOD, &self->totals);
-	EXPECT_GE(self->totals.samples, SAMPLES / 2);
+	EXPECT_GE(self->totals.samples, on_model() ? 3 * SAMPLES * 99 / 100 : SAMPLES / 2);
 	EXPECT_EQ(read_number(MAX_RATE), HIGH_RATE);
 }
 
@@ -410,9 +415,17 @@ TEST_F(reader, throttled_by_timer)
 	struct model_truth start = model_read();
 	uint64_t true_count, records;
 	struct event leader, other;
+	struct timespec step;
 
 	if (!pebs_status_is_exact())
 		SKIP(return, "needs PEBS format 3 or later");
+
+	/* Soon after boot, timers can still go by the tick. */
+	for (int i = 0; !clock_getres(CLOCK_MONOTONIC, &step) && step.tv_nsec > 1; i++) {
+		if (i == 30)
+			SKIP(return, "needs high-resolution timers");
+		usleep(100000);
+	}
 
 	set_rate_limit(20000, 0);
 	member.wakeup_events = 64;
@@ -435,6 +448,9 @@ TEST_F(reader, throttled_by_timer)
 	event_collect(&leader, &member, &self->totals);
 
 	EXPECT_GT(self->totals.samples, 100);
+	/* A slow kernel may not get through enough of the timer's samples to throttle. */
+	if (slowdown() == 1)
+		EXPECT_GT(self->totals.lost, 0);
 	if (on_model()) {
 		model_pebs_since(&start, &true_count, &records);
 		EXPECT_EQ(self->totals.samples + self->totals.lost_samples, records);
@@ -472,12 +488,30 @@ TEST_F(reader, watermark_is_not_throttled)
 /* An interrupt for each sample would be throttled, but batches are not. */
 TEST_F(reader, watermark_gives_way)
 {
+	uint64_t before = pmis(), first_record = model_records();
+	struct event event;
+
 	set_rate_limit(HIGH_RATE, 25);
 	self->attr.sample_period = 1000 * slowdown();
 	self->attr.watermark = 1;
 	self->attr.wakeup_watermark = 1;
-	sample_for(&self->attr, 60000 * 1000, &self->totals);
+	event = event_open(&self->attr, false);
+	event_enable(&event);
+
+	/* At first the watermark holds. */
+	branches(0, 3 * self->attr.sample_period);
+	EXPECT_GT(__atomic_load_n(&event.page->data_head, __ATOMIC_ACQUIRE), 0);
+
+	branches(0, 60000 * 1000);
+	event_disable(&event);
+	event_collect(&event, &self->attr, &self->totals);
 	EXPECT_EQ(self->totals.lost, 0);
+	TH_LOG("%d PMIs for %d samples", (int)(pmis() - before), (int)self->totals.samples);
+	/* It gives way after a burst, which with longer ticks can last the whole run. */
+	if (on_model() && slowdown() == 1 && ticks(1) == 4 * MS)
+		EXPECT_LT(pmis() - before, self->totals.samples * 3 / 4);
+	if (on_model())
+		EXPECT_EQ(self->totals.samples, model_records() - first_record);
 }
 
 /* The wakeup that a full ring never reaches must not bring an interrupt for each record. */
@@ -490,6 +524,7 @@ TEST_F(reader, full_ring_still_batches)
 	branches(0, SAMPLES * PERIOD);
 	event_disable(&event);
 	EXPECT_LT(pmis() - before, SAMPLES / 50);
+	EXPECT_GT(event.page->data_head + sizeof(struct sample), event.page->data_size);
 }
 
 TEST_F(reader, throttled_above_max_rate)
@@ -519,7 +554,7 @@ FIXTURE(prompt) {
 FIXTURE_VARIANT(prompt) {
 	size_t pages;
 	uint32_t wakeup_events, watermark;
-	uint64_t samples_per_pmi;
+	uint64_t fields, samples_per_pmi;
 };
 
 FIXTURE_VARIANT_ADD(prompt, 1_page) {
@@ -532,8 +567,10 @@ FIXTURE_VARIANT_ADD(prompt, 2_pages) {
 	.samples_per_pmi = 10,
 };
 
+/* With one more field, the samples of a full PEBS buffer do not fit on any CPU. */
 FIXTURE_VARIANT_ADD(prompt, 4_pages) {
 	.pages = 4,
+	.fields = PERF_SAMPLE_ID,
 	.samples_per_pmi = 20,
 };
 
@@ -573,7 +610,7 @@ FIXTURE_TEARDOWN_PARENT(prompt)
 /* The reader sleeps in poll(), and preempts the task that it watches. */
 TEST_F(prompt, reader)
 {
-	uint64_t before, first_record = on_model() ? model_records() : 0;
+	uint64_t before, first_record = model_records();
 	struct perf_event_attr attr = period_attr(PERIOD);
 	struct pollfd pollfd = { .events = POLLIN };
 	struct totals t = {};
@@ -589,6 +626,7 @@ TEST_F(prompt, reader)
 	MUST(waitpid(child, NULL, WUNTRACED));
 
 	sample_owner(&attr);
+	attr.sample_type |= variant->fields;
 	attr.watermark = !!variant->watermark;
 	attr.wakeup_events = variant->watermark ?: variant->wakeup_events;
 	event = event_map(MUST(sys_perf_event_open(&attr, child, -1)), variant->pages);

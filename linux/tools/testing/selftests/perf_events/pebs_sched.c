@@ -221,6 +221,18 @@ static void *run_code(void *arg)
 	return NULL;
 }
 
+/* Empty the ring, and return how many of its samples lie in @page. */
+static uint64_t samples_in(FIXTURE_DATA(pebs_sched) * self, void *page)
+{
+	uint64_t samples = 0;
+	struct sample s;
+
+	while (event_next(&self->event, self->attr.sample_type, &s))
+		samples += s.header.type == PERF_RECORD_SAMPLE &&
+			   s.ip - (uintptr_t)page < getpagesize();
+	return samples;
+}
+
 /* Code is replaced. The samples that another CPU took in it must be out by then. */
 TEST_F(pebs_sched, code_replaced)
 {
@@ -228,9 +240,8 @@ TEST_F(pebs_sched, code_replaced)
 	void *page = (void *)MUST(mmap(NULL, getpagesize(), prot, flags, -1, 0));
 	int here = sched_getcpu(), there = other_cpu();
 	struct runner runner = { .code = page };
-	uint64_t late = 0;
 	pthread_t thread;
-	struct sample s;
+	uint64_t in_time;
 
 	if (there < 0)
 		SKIP(return, "needs two CPUs");
@@ -246,16 +257,13 @@ TEST_F(pebs_sched, code_replaced)
 		usleep(100);
 
 	MUST(mmap(page, getpagesize(), prot, flags | MAP_FIXED, -1, 0));
-	event_collect(&self->event, &self->attr, &self->totals);
+	in_time = samples_in(self, page);
 	event_disable(&self->event);
 	__atomic_store_n(&runner.stop, true, __ATOMIC_RELEASE);
 	pthread_join(thread, NULL);
 
-	while (event_next(&self->event, self->attr.sample_type, &s))
-		late += s.header.type == PERF_RECORD_SAMPLE &&
-			s.ip - (uintptr_t)page < getpagesize();
-	EXPECT_GT(self->totals.samples, 0);
-	EXPECT_EQ(late, 0);
+	EXPECT_GT(in_time, 0);
+	EXPECT_EQ(samples_in(self, page), 0);
 }
 
 /* Move to a CPU that can be taken offline, and return it, or -1. */

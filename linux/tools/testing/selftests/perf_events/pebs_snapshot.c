@@ -97,6 +97,9 @@ TEST_F(pebs_snapshot, counts)
 		at += header->size;
 	}
 	EXPECT_GT(samples, 0);
+	/* The last sample comes near the end of the loop. */
+	for (int i = 0; i < MEMBERS; i++)
+		EXPECT_GE(last[i], variant->freq ? LOOPS / 2 : LOOPS - 2 * variant->first);
 }
 
 TEST_F(pebs_snapshot, read_while_running)

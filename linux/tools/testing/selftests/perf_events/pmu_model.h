@@ -116,9 +116,10 @@ static inline uint64_t model_disarmed(void)
 /* The number of the next PEBS record. The model keeps the last 65,536. */
 static inline uint64_t model_records(void)
 {
-	uint64_t records, kept;
+	uint64_t records = 0, kept;
 
-	model_pair(MODEL_RECORDS, 0, &records, &kept);
+	if (on_model())
+		model_pair(MODEL_RECORDS, 0, &records, &kept);
 	return records;
 }
 
