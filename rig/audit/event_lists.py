@@ -104,6 +104,7 @@ def events_of(entry: Mapping[str, str], core: Core) -> Iterator[Event]:
 
 
 def read_map(path: Path) -> Iterator[dict[str, str]]:
+    """The rows for Intel's CPUs."""
     remedy = "Set PERFMON= to a checkout of intel/perfmon."
     if not path.is_file():
         raise RigError(f"there is no file {path}. {remedy}")
@@ -116,6 +117,8 @@ def read_map(path: Path) -> Iterator[dict[str, str]]:
             for column in ("Family-model", "Filename", "EventType"):
                 if not row.get(column):
                     raise RigError(f"{where}: it has no {column}. {remedy}")
+            if not row["Family-model"].startswith("GenuineIntel"):
+                continue
             try:
                 re.compile(row["Family-model"])
             except re.error as error:
@@ -127,8 +130,7 @@ class Lists:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.rows = [row for row in read_map(folder / "mapfile.csv")
-                     if row["Family-model"].startswith("GenuineIntel")
-                     and row["EventType"] in ("core", "hybridcore")]
+                     if row["EventType"] in ("core", "hybridcore")]
 
     def path(self, core: Core) -> Path | None:
         return next((self.folder / row["Filename"].lstrip("/")
