@@ -20,8 +20,8 @@ OPTIONS = [
     "--disable-download", "--disable-docs", "--disable-tools",
     "--disable-debug-info", "--disable-install-blobs", "--disable-werror",
     "--disable-qom-cast-debug", "--disable-stack-protector", "--disable-pie",
-    "--enable-tcg", "--enable-virtfs", "--enable-attr",
-    "--python=/usr/bin/python3",
+    "--extra-ldflags=-no-pie", "--enable-tcg", "--enable-virtfs",
+    "--enable-attr", "--python=/usr/bin/python3",
 ]
 
 
