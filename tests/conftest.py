@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Choosing the tests, and the fixtures that they share."""
 
+from unittest import mock
+
 import pytest
 
 from rig.build import kbuild
@@ -53,7 +55,13 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def part(subtests):
     """`with part(name):` is a check that passes or fails by itself."""
-    return subtests.test
+    return mock.Mock(wraps=subtests.test)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call(item):
+    if "part" in item.funcargs:
+        assert item.funcargs["part"].called, "it gave no result"
 
 
 @pytest.fixture

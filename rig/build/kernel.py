@@ -44,6 +44,7 @@ def image(arch: Arch, name: str) -> Path:
     source = KERNELS[name].source
     return cached(f"kernel-{arch.name}-{name}", [
         *kbuild.kernel_parts(kbuild.tree_id(source), "arch"),
-        *kbuild.parts(source, f"arch/{arch.name}", "tools/objtool"),
+        *kbuild.parts(source, f"arch/{arch.name}", "arch/Kconfig",
+                      "tools/objtool"),
         kbuild.fragments(fragments(arch, name)), *kunit_suites(arch, name)],
         functools.partial(build, arch, name), 1) / arch.image

@@ -187,6 +187,7 @@ def clean() -> None:
                     f"{project.tree} has work that is saved nowhere else: a "
                     "change, a branch or a stash. Run 'make refresh', or "
                     "remove the folder yourself.")
+        (BUILD / "perf").unlink(missing_ok=True)
         for path in BUILD.glob("*"):
             if path.is_dir() and path.name != "share":
                 shutil.rmtree(path)

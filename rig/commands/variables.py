@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..host.paths import BUILD
-from ..host.proc import RigError, user_path
+from ..host.proc import KEPT, RigError, user_path
 from ..machines import ARM_CPUS, CPUS, IRQS, KERNELS, X86, Machine
 from ..series.projects import LINUX, QEMU, own_source
 from ..vm.initramfs import OWN_FOLDERS
@@ -50,7 +50,8 @@ def get(name: str, default: str = "") -> str:
 def check_names() -> None:
     """Refuse a variable on make's command line that would have no effect."""
     goals = set(get("TRUECOUNT_GOALS").split())
-    for name in sorted(set(get("TRUECOUNT_TYPED").split()) - {"PYTHON"}):
+    for name in sorted(set(get("TRUECOUNT_TYPED").split())
+                       - {"PYTHON", *KEPT}):
         if name not in VARIABLES:
             near = difflib.get_close_matches(name.upper(), VARIABLES, 1)
             raise RigError(f"there is no variable {name}=. " + (

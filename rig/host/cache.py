@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from .paths import BUILD, CACHE
-from .proc import StepFailed, need_space, output, say
+from .proc import RigError, need_space, output, say
 
 # One for each project's trees and objects. "tools" is for all else, and its
 # holder takes no other.
 LOCKS = ("linux", "qemu", "tools")
 
 held: set[tuple[int, str]] = set()
-failures: dict[Path, StepFailed] = {}
+failures: dict[Path, RigError] = {}
 
 
 def digest(*parts: str | bytes) -> str:
@@ -64,6 +64,18 @@ def staged(folder: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextlib.contextmanager
+def tried_once(folder: Path) -> Iterator[None]:
+    """If making it fails, fail at once for each later test that needs it."""
+    if folder in failures:
+        raise failures[folder]
+    try:
+        yield
+    except RigError as failure:
+        failures[folder] = failure
+        raise
+
+
 @functools.cache
 def toolchain() -> str:
     return output(["gcc", "--version"])
@@ -71,21 +83,12 @@ def toolchain() -> str:
 
 def cached(name: str, inputs: Sequence[str], build: Callable[[Path], object],
            gigabytes: float = 0.1, lock: str = "linux") -> Path:
-    """The folder that is named after `inputs`, which `build` fills once.
-
-    A build that fails is not tried again for each test that needs it.
-    """
+    """The folder that is named after `inputs`, which `build` fills once."""
     folder = CACHE / "built" / f"{name}-{digest(toolchain(), *inputs)}"
-    if folder in failures:
-        raise failures[folder]
     if not folder.exists():
-        with exclusive(lock):
+        with tried_once(folder), exclusive(lock):
             if not folder.exists():
                 need_space(BUILD, gigabytes)
-                try:
-                    with staged(folder) as partial:
-                        build(partial)
-                except StepFailed as failure:
-                    failures[folder] = failure
-                    raise
+                with staged(folder) as partial:
+                    build(partial)
     return folder

@@ -17,6 +17,9 @@ Command = Sequence[str | Path]
 CORES = len(os.sched_getaffinity(0))
 PROGRESS_SECONDS = 20
 DISK_FULL = "No space left on device"
+# What other programs get of the user's environment
+KEPT = ("HOME", "TERM", "TMPDIR", "XDG_CACHE_HOME", "http_proxy",
+        "https_proxy", "no_proxy")
 
 
 class RigError(Exception):
@@ -59,9 +62,8 @@ def need_space(folder: Path, gigabytes: float) -> None:
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """The same for everyone: no make variable or git setting leaks in."""
-    kept = ("HOME", "TERM", "TMPDIR", "http_proxy", "https_proxy", "no_proxy")
     return {
-        **{name: os.environ[name] for name in kept if name in os.environ},
+        **{name: os.environ[name] for name in KEPT if name in os.environ},
         "PATH": "/usr/lib/ccache:/usr/bin:/bin:/usr/sbin:/sbin",
         "LC_ALL": "C.UTF-8",
         "GIT_CONFIG_GLOBAL": os.devnull,

@@ -12,7 +12,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from ..host.cache import digest, exclusive, staged
+from ..host.cache import digest, exclusive, staged, tried_once
 from ..host.proc import RigError, attempt, need_space, output, say, step
 from . import patches
 from .projects import Project, base_repository
@@ -124,11 +124,19 @@ def update_tree(project: Project, choice: str) -> None:
     agree(project, stored)
 
 
+def is_current(project: Project) -> bool:
+    return ((project.tree / ".git/truecount.json").exists()
+            and last_agreed(project)["stored"]
+            == stored_digest(project, patches.read(project)))
+
+
 @functools.cache
 def ready(project: Project) -> Path:
     """The tree, brought up to the repository once in each process."""
-    with exclusive(project.name):
-        update_tree(project, os.environ.get(project.variable, ""))
+    choice = os.environ.get(project.variable, "")
+    if choice or not is_current(project):
+        with tried_once(project.tree), exclusive(project.name):
+            update_tree(project, choice)
     return project.tree
 
 

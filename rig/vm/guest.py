@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Running a command in a guest, or in one for each side."""
 
+import os
 import re
 import subprocess
 import sys
@@ -77,7 +78,9 @@ class Guest:
         self.machine, self.share = machine, share
         self.image = kernel.image(machine.arch, name)
         self.files = initramfs.contents(machine.arch, name, tools)
-        self.console = LOGS / f"guest-{log}-{name}{kbuild.stand_in[:8]}.log"
+        # `make reverts` can run one test twice at once.
+        run = f"-{os.getpid()}" if kbuild.stand_in else ""
+        self.console = LOGS / f"guest-{log}-{name}{run}.log"
         board.processor(machine)
 
     def run(self, command: str) -> Result:
@@ -119,7 +122,7 @@ class Guest:
             stdout, stderr = done.stdout or "", done.stderr or ""
             code = status.read_text().strip() if status.exists() else ""
         if done.returncode:
-            raise RigError(f"{stderr}QEMU failed. Check SMP= and MODEL=.")
+            raise Died(f"{stderr}QEMU failed. Check SMP= and MODEL=.")
         if not code:
             raise Died("the guest stopped before its command ended. See "
                        f"{self.console}.\n{stderr}".rstrip())

@@ -5,14 +5,13 @@ import re
 import sys
 
 from rig.build import kernel, perf
-from rig.host.paths import BUILD, CACHE, ROOT
+from rig.host.paths import BUILD, ROOT
 from rig.host.proc import attempt
 from rig.machines import X86
 from rig.vm import guest
 
 from ..names import named
 
-ENV = {"XDG_CACHE_HOME": str(CACHE.parent)}
 COMMAND = """./mine '$(error no)' "a  b" `echo c` >kept; echo out; echo err >&2
 perf record -e cycles:upp --call-graph dwarf -o perf.data ./spin 2>said
 perf script -F ip,sym >stacks; exit 42""".replace("\n", "; ")
@@ -34,7 +33,7 @@ def test_make_run(tmp_path, part):
     (folder / "mine").chmod(0o755)
     attempt(["gcc", "-O2", "-xc", "-o", folder / "spin", "-"], stdin=SPIN)
     done = attempt(["make", "run", f"CMD={COMMAND}", f"SHARE={folder}",
-                    f"TIMEOUT={guest.TIMEOUT}"], ROOT, ENV)
+                    f"TIMEOUT={guest.TIMEOUT}"], ROOT)
     with part("output"):
         assert done.stdout == "out\n", done.stderr
         assert re.search(r"^err\nmake.*Error 42$", done.stderr, re.M)
@@ -52,4 +51,4 @@ def test_make_run(tmp_path, part):
             report.stderr)
     with part("status"):
         assert attempt([sys.executable, "-B", "-m", "rig", "run"], ROOT, {
-            **ENV, "CMD": "exit 42", "SHARE": "none"}).returncode == 42
+            "CMD": "exit 42", "SHARE": "none"}).returncode == 42

@@ -10,7 +10,7 @@ import pytest
 
 from rig.host import tables
 from rig.host.cache import exclusive
-from rig.host.paths import CACHE, LOGS, ROOT
+from rig.host.paths import LOGS, ROOT
 from rig.host.proc import attempt, output
 from rig.series import patches, topics, trees
 from rig.series.projects import LINUX
@@ -49,9 +49,9 @@ def with_our_tools(commit):
 
 
 def run_on(commit, test, *options):
-    return attempt([sys.executable, "-B", "-m", "pytest", f"--only={test}",
-                    f"--tree={with_our_tools(commit)}", *options], ROOT,
-                   {"XDG_CACHE_HOME": str(CACHE.parent)}).stdout
+    done = attempt([sys.executable, "-B", "-m", "pytest", f"--only={test}",
+                    f"--tree={with_our_tools(commit)}", *options], ROOT)
+    return done.stderr + done.stdout
 
 
 def verdict(text, test):
@@ -59,12 +59,11 @@ def verdict(text, test):
     if f"ok   {test}" in text.splitlines():
         return "pass"
     # Neither a failed build nor a slow host shows that a patch matters.
-    if "StepFailed" in text:
-        return "nothing"
     if "guest.Hung" in text:
         return "hang"
-    return ("fail" if f"FAIL {test}" in text.splitlines()
-            or "guest.Died" in text else "nothing")
+    failed = (f"FAIL {test}" in text.splitlines()
+              and re.search(r"E +(assert|AssertionError)", text))
+    return "fail" if failed or "guest.Died" in text else "nothing"
 
 
 @pytest.mark.reverts
@@ -72,6 +71,7 @@ def verdict(text, test):
 @each("patch, how, test", [(name, *row[1:]) for name, row
                            in zip(kernel_patches(), ROWS)])
 def test_revert(patch, how, test, linux):
+    test_each_patch_has_a_row()
     if how == "none":
         pytest.skip(test)
     commit = dict(trees.commits(LINUX))[patch]
@@ -79,14 +79,17 @@ def test_revert(patch, how, test, linux):
     if how == "alone":
         with exclusive("linux"):
             weave = topics.Weave(LINUX)
+            gone = {commit, *(line.removed for lines in weave.files.values()
+                              for line in lines if line.added == commit)}
             without = weave.pick([one for one in weave.names
-                                  if one != commit])[-1]
+                                  if one not in gone])[-1]
         back = trees.stored_head(LINUX)
 
     hangs = how == "hangs"
-    text = run_on(without, test, *[f"--patience={PATIENCE}"] * hangs)
+    options = [f"--patience={PATIENCE}"] * hangs
+    text = run_on(without, test, *options)
     LOGS.mkdir(exist_ok=True)
     (LOGS / f"revert-{patch}.log").write_text(text)
     assert verdict(text, test) == ("hang" if hangs else "fail"), text
-    text = run_on(back, test)
+    text = run_on(back, test, *options)
     assert verdict(text, test) == "pass", text

@@ -27,6 +27,10 @@ def test_example(part):
         assert False
     with part("absent"):
         pytest.skip("no such CPU")
+
+@named("empty")
+def test_empty(part):
+    pass
 """
 
 
@@ -77,9 +81,9 @@ def test_hang_is_stopped():
 
 
 def test_only_its_own_failure_shows_that_a_patch_matters():
-    assert verdict("FAIL a/b\nok   a/c\n", "a/b") == "fail"
+    assert verdict("FAIL a/b\n E  assert 0\nok   a/c\n", "a/b") == "fail"
     assert verdict("FAIL a/b\nok   a/c\n", "a/c") == "pass"
-    assert verdict("FAIL a/b\n", "a/c") == "nothing"
+    assert verdict("FAIL a/b\n E  assert 0\n", "a/c") == "nothing"
     assert verdict("FAIL a\n E rig.vm.guest.Hung: ", "a") == "hang"
     assert verdict("FAIL a\n E rig.host.proc.StepFailed: ", "a") == "nothing"
 
@@ -91,9 +95,11 @@ def test_failed_part_fails_the_run(tmp_path):
         sys.executable, "-B", "-m", "pytest", "-c", "pytest.ini", "-n2",
         tmp_path, f"--junitxml={tmp_path}/junit.xml"], ROOT)
     assert done.returncode == 1, done.stdout + done.stderr
-    assert done.stdout.endswith("failed: example/bad\n1 skipped, each as "
-                                "expected\n1 passed, 1 failed\n")
-    assert 'failures="1" skipped="1"' in (tmp_path / "junit.xml").read_text()
+    assert "failed: example/bad\n" in done.stdout
+    assert "failed: empty\n" in done.stdout
+    assert done.stdout.endswith("1 skipped, each as expected\n"
+                                "1 passed, 2 failed\n")
+    assert 'failures="2" skipped="1"' in (tmp_path / "junit.xml").read_text()
 
 
 def test_each_usual_pattern_names_a_test(request):
