@@ -32,7 +32,7 @@ class StepFailed(RigError):
 
 def say(text: str) -> None:
     """Progress goes to stderr: stdout belongs to results."""
-    print(text, file=sys.stderr, flush=True)
+    print(f"{text}\n", end="", file=sys.stderr, flush=True)
 
 
 def user_path(label: str, text: str, remedy: str) -> Path:
