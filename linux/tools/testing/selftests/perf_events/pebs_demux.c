@@ -453,9 +453,15 @@ static void overflow_before_stop(struct sampler *s)
 /* The event stops between a record and its interrupt. */
 TEST_F(pebs_demux, stop_before_interrupt)
 {
-	struct model_truth before = model_read();
+	struct model_truth before;
 	uint64_t count, records;
 
+	/* A kernel with this fault can still hold a record of an earlier test. */
+	start(&self->b);
+	branches(0, 2 * PERIOD);
+	event_close(&self->b.event);
+
+	before = model_read();
 	self->a.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
 	self->a.attr.exclude_kernel = 0;
 	self->a.attr.sample_period = 10007;
