@@ -46,7 +46,7 @@ def test_make_run(tmp_path, part):
         assert re.search(r"inner.*\n.* outer.*\n.* main",
                          (folder / "stacks").read_text())
     with part("read-on-host"):
-        report = attempt([BUILD / "perf", "report", "--stdio"], folder)
+        report = attempt([BUILD / "perf", "report", "-i", "perf.data"], folder)
         assert re.search(r"% +spin +spin +\[.\] inner", report.stdout), (
             report.stderr)
     with part("status"):
