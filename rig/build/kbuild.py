@@ -17,6 +17,7 @@ from ..series.projects import LINUX
 
 CONFIGS = Path(__file__).parent / "configs"
 ONE_PASS = Path(__file__).parent / "one-pass.patch"
+CC = f"CC={Path(__file__).parent}/cc $(CROSS_COMPILE)gcc"
 JOBS = f"-j{CORES}"
 # Without these, two builds of one source would boot differently.
 KBUILD_ENV = {
@@ -65,11 +66,13 @@ def objects(tree: Path, name: str) -> Path:
 
 
 def build_env(tree: Path) -> dict[str, str]:
-    return {"CCACHE_BASEDIR": str(tree.parent), **KBUILD_ENV}
+    """Without the depend mode, each miss runs the preprocessor twice."""
+    return {"CCACHE_BASEDIR": str(tree.parent), "CCACHE_DEPEND": "1",
+            **KBUILD_ENV}
 
 
 def make(title: str, tree: Path, obj: Path, *args: str) -> str:
-    return step(title, ["make", JOBS, f"O={obj}", *args], tree,
+    return step(title, ["make", JOBS, f"O={obj}", CC, *args], tree,
                 build_env(tree))
 
 

@@ -70,8 +70,6 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
         "PYTHONDONTWRITEBYTECODE": "1",
         "CCACHE_DIR": str(CACHE / "ccache"),
         "CCACHE_NOHASHDIR": "1",
-        # Otherwise each miss runs the preprocessor twice.
-        "CCACHE_DEPEND": "1",
         **(extra or {}),
     }
 

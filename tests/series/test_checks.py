@@ -24,7 +24,7 @@ MOVED = {"perf-x86-intel-move-the-pebs-drain-to-a-file-of-its-own":
 LINTERS = {
     "flake8": ["flake8", "rig", "tests"],
     "mypy": ["mypy", "--strict", "--cache-dir", BUILD / "mypy", "rig"],
-    "shellcheck": ["shellcheck", ".ci/run", "rig/vm/init",
+    "shellcheck": ["shellcheck", ".ci/run", "rig/vm/init", "rig/build/cc",
                    PROGRAMS / "hwcheck/hwcheck", *PROGRAMS.glob("*.sh")],
 }
 
