@@ -265,6 +265,10 @@ static void *work(void *unused)
 			look(&p.rings[i]);
 	}
 
+	/* The reader polls no more, so it cannot answer a wakeup for what follows. */
+	for (int i = 0; p.habit == PROMPT && i < p.nr_rings; i++)
+		look(&p.rings[i]);
+
 	/* No call of this program takes a blocker away again. */
 	for (int i = 0; i < p.nr; i++)
 		p.probes[i].batches = !strcmp(batch_verdict(p.probes[i].fd), "yes");
@@ -375,11 +379,11 @@ static int open_all(int *fds)
 	return nr;
 }
 
-static void report(int seed, uint64_t pmis, uint64_t insns)
+static void report(int seed, uint64_t pmis, uint64_t insns, uint64_t masked)
 {
 	printf("seed=%d habit=%d work=%d noise=%d control=%d cpu_wide=%d max_rate=%ld took=%lu",
 	       seed, p.habit, p.work, p.noise, p.control, p.cpu_wide, p.max_rate, p.took);
-	printf(" grouped=%d", p.grouped);
+	printf(" grouped=%d masked_pmis=%lu", p.grouped, masked);
 	printf(" phases=%d first=%lu second=%lu pmis=%lu insns=%lu bad_reads=%lu wakeups=%lu\n",
 	       p.phases, p.first_ns, p.second_ns, pmis, insns, p.bad_reads, p.wakeups);
 
@@ -408,12 +412,21 @@ static void report(int seed, uint64_t pmis, uint64_t insns)
 	}
 }
 
+static uint64_t masked_pmis(void)
+{
+	uint64_t disarmed, masked;
+
+	model_pair(MODEL_DISARMED, 0, &disarmed, &masked);
+	return masked;
+}
+
 static void play(int seed)
 {
 	struct sched_param realtime = { .sched_priority = 1 };
 	struct model_truth before, after;
 	int fds[MAX_EVENTS + 2], nr;
 	struct timespec start;
+	uint64_t masked;
 	pthread_t thread;
 
 	srand(seed);
@@ -446,6 +459,7 @@ static void play(int seed)
 	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &start, NULL);
 
 	before = model_read();
+	masked = masked_pmis();
 	for (int i = 0; i < p.nr; i++)
 		MUST(ioctl(p.probes[i].fd, PERF_EVENT_IOC_ENABLE, 0));
 	pthread_barrier_wait(&p.gate);
@@ -456,7 +470,8 @@ static void play(int seed)
 
 	for (int i = 0; i < p.nr_rings; i++)
 		look(&p.rings[i]);
-	report(seed, after.pmis - before.pmis, after.kernel_insns - before.kernel_insns);
+	report(seed, after.pmis - before.pmis, after.kernel_insns - before.kernel_insns,
+	       masked_pmis() - masked);
 	while (nr--)
 		close(fds[nr]);
 }

@@ -108,6 +108,10 @@ def sample_faults(stock: Seen, patched: Seen, old: Figures,
 def weight_faults(stock: Seen, old: Figures, new: Figures) -> Iterator[str]:
     if old["lost"] or new["lost"] or old["throttles"] or new["throttles"]:
         return
+    # A group whose leader has no ring is throttled without a record of it.
+    limit = stock.whole["max_rate"] * stock.whole["took"] / 10**9
+    if not stock.large and old["samples"] > 0.95 * limit:
+        return
 
     # A new period cuts the old one short. So does a lost PMI, which takes a
     # record from the end of the PMI before, and so an event of the kernel.
@@ -163,9 +167,11 @@ def fdinfo_faults(patched: Seen) -> Iterator[str]:
     if len({event["batches"] for event in events}) > 1:
         yield "fdinfo differs between events that share the PEBS buffer"
     elif not events[0]["batches"]:
-        # RDPMC ends batching only from its first use.
+        # RDPMC ends batching only from its first use. A record whose PMI was
+        # masked waits for another event's.
         if (any(event["delay"] > MOMENT for event in events)
-                and whole["control"] != RDPMC and not patched.missed_pmi):
+                and whole["control"] != RDPMC
+                and not (len(events) > 1 and whole["masked_pmis"])):
             yield "fdinfo says no, but samples waited"
     elif (len(events) == 1 and taken(events[0]) > 100 and not events[0]["lost"]
           and (whole["work"], whole["noise"], whole["control"])

@@ -270,6 +270,7 @@ static void overflow(void)
 {
 	char *const insns[] = { loop_load, loop_store, loop_dec, loop_branch };
 	uint32_t pmis = cpuid(TRUTH_INTERRUPTS, 0).eax;
+	uint32_t masked = cpuid(TRUTH_DISARMED, 0).ecx;
 
 	count(0, STORES | INT, MINUS(10));
 	count(1, LOADS, MINUS(20));
@@ -287,6 +288,7 @@ static void overflow(void)
 	EXPECT(nmis, 1);
 	EXPECT(rdpmc(0), 90);
 	EXPECT(cpuid(TRUTH_INTERRUPTS, 0).eax - pmis, 1);
+	EXPECT(cpuid(TRUTH_DISARMED, 0).ecx - masked, 1);
 }
 
 /* The wrap arms, the next event records: a period of 9 spans 10 events. */

@@ -87,6 +87,7 @@ typedef struct IntelPMUTruth {
         uint64_t count;         /* events, less the wiped ones */
     } slot[TRUTH_SLOTS];
     uint64_t pmis;
+    uint64_t masked_pmis;
     uint64_t msr_writes;
     uint64_t msr_reads;
     uint64_t rdpmcs;

@@ -26,7 +26,7 @@ enum {
     TRUTH_RECORD_OWNERS,    /* the slots of the counters that fired, RSI */
     /* The subleaf is a selector. */
     TRUTH_SELECTOR,         /* its slot, its events less the wiped ones */
-    TRUTH_DISARMED,         /* writes to an armed counter, 0; no subleaf */
+    TRUTH_DISARMED,         /* writes to an armed counter, masked PMIs */
     TRUTH_READS,            /* PMU MSR reads, RDPMCs; no subleaf */
     /* The subleaf is an address, divided by 16. */
     TRUTH_PROFILE,          /* kernel instructions, 0; needs pmu-profile */
@@ -96,6 +96,7 @@ static void read_truth(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
         break;
     case TRUTH_DISARMED:
         *first = truth->disarmed;
+        *second = truth->masked_pmis;
         break;
     case TRUTH_READS:
         *first = truth->msr_reads;

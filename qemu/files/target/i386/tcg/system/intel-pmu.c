@@ -268,8 +268,11 @@ static void finish_step(CPUX86State *env, uint32_t fired, uint64_t next_eip)
         BQL_LOCK_GUARD();
 
         pmu->pmi_pending = false;
-        pmu_config(env)->truth->pmis +=
-            apic_deliver_pmi(env_archcpu(env)->apic_state);
+        if (apic_deliver_pmi(env_archcpu(env)->apic_state)) {
+            pmu_config(env)->truth->pmis++;
+        } else {
+            pmu_config(env)->truth->masked_pmis++;
+        }
     }
 }
 
