@@ -15,7 +15,7 @@ from ..host.cache import LOCKS, exclusive
 from ..host.paths import BUILD, CACHE, LOGS, ROOT
 from ..host.proc import CORES, RigError, say
 from ..machines import ARM_CPUS, X86
-from ..measure import arm, bench, drain, plot, stress
+from ..measure import arm, bench, drain, functions, plot, stress, workloads
 from ..series import export, trees
 from ..series.projects import LINUX, QEMU
 from ..vm.guest import Guest
@@ -102,6 +102,10 @@ def run_bench() -> None:
     make_trees()
     for cpu in bench.CPUS:
         demo.show(bench.table(cpu, bench.measure(cpu)))
+    demo.show(workloads.table("skylake", workloads.measure("skylake")))
+    for case in functions.CASES:
+        demo.show(functions.table("skylake", case,
+                                  functions.measure("skylake", case)))
     for cpu in drain.CPUS:
         demo.show(drain.table(cpu, drain.measure(cpu)))
     for cpu in ARM_CPUS:

@@ -38,6 +38,7 @@ def per_sample(name: str, rate: int, ratio: float) -> list[Row]:
         at_most(f"{name}.insns", f"{at}: kernel instructions per sample",
                 ratio),
         Row(f"{name}.msr_writes", f"{at}: MSR writes per sample"),
+        Row(f"{name}.msr_accesses", f"{at}: MSR accesses per sample"),
         Row(f"{name}.rate", f"{at}: samples per second", "within 2%",
             lambda stock, patched: abs(patched - rate)
             <= max(rate * 0.02, abs(stock - rate))),
@@ -54,11 +55,15 @@ def per_switch(name: str, kind: str) -> list[Row]:
 
 ROWS = [
     at_most("99hz.insns", "99 Hz: kernel instructions per sample", 1),
-    *per_sample("4khz", 4000, 1 / 3),
-    *per_sample("20khz", 20000, 0.25),
-    at_most("fixed.insns", "fixed period: instructions per sample", 1.03),
+    at_most("1khz.insns", "1 kHz: kernel instructions per sample", 0.4),
+    *per_sample("4khz", 4000, 0.15),
+    *per_sample("20khz", 20000, 0.09),
+    at_most("fixed.insns", "fixed period: instructions per sample", 0.15),
     at_most("wakeup.pmis", "wakeup_events=64: PMIs per sample", 0.02),
     Row("wakeup.insns", "wakeup_events=64: instructions per sample"),
+    at_most("chain.insns", "call chains: instructions per sample", 1),
+    at_most("chain.msr_accesses", "call chains: MSR accesses per sample",
+            1.03),
     at_most("tick_none.insns", "tick, no event: kernel instructions", 1.005),
     at_most("switch_none.least", "switch, no event: kernel instructions",
             1.005),

@@ -46,10 +46,15 @@ def targets(cpu: str,
         yield (name, patched[name] <= stock[name] * limit,
                f"{LABELS[name]}: {patched[name]:,.0f} is to be at most "
                f"{limit} of stock's {stock[name]:,.0f}")
-    costs = [patched[name] for name in BATCHES]
-    yield ("flat", max(costs) <= min(costs) * 1.1,
-           f"past the tenth, a record costs {min(costs):,.0f} to "
-           f"{max(costs):,.0f}, which is to be within 10%")
+    # From format 3 on, the batch of one event is a run. Those of several are
+    # not, as each event here has a ring of its own.
+    runs = [name for name in BATCHES if name.startswith("one") and pebs >= 3]
+    for label, names in (("flat", set(BATCHES) - set(runs)),
+                         ("flat-run", set(runs))):
+        if costs := [patched[name] for name in names]:
+            yield (label, max(costs) <= min(costs) * 1.1,
+                   f"past the tenth, a record costs {min(costs):,.0f} to "
+                   f"{max(costs):,.0f}, which is to be within 10%")
 
 
 def table(cpu: str, figures: bench.Figures) -> str:

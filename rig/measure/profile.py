@@ -10,9 +10,11 @@ from ..machines import MACHINES, X86
 from ..vm import guest
 
 ROWS = 12
-# sparse, a C front end, checks the largest file of perf's kernel side.
+# sparse, a C front end, checks the largest file of perf's kernel side. Ticks
+# change their cost in the first seconds after a boot.
 SCRIPT = """
 set -e
+sleep 2
 pmis() { awk '$1 == "PMI:" { print $2 }' /proc/interrupts; }
 work='for i in 1 2; do sparse /opt/bin/core.i 2>/dev/null || :; done'
 meter sh -c "$work"

@@ -7,7 +7,10 @@
 
 #define RUN		(400 * MS)
 #define TICK		(4 * MS)
+/* The kernel's own periodic work can fall into any one run. */
+#define TRIES		2
 #define ROUND_TRIPS	20000
+#define MODEL_READS	0x40007f0b
 
 static void report(const char *what, const char *which, double value)
 {
@@ -47,10 +50,17 @@ static double background;
 
 static void measure_background(void)
 {
-	uint64_t before = model_read().kernel_insns;
+	uint64_t least = UINT64_MAX;
 
-	work_for(RUN);
-	background = (double)(model_read().kernel_insns - before) / RUN;
+	for (int i = 0; i < TRIES; i++) {
+		uint64_t cost = model_read().kernel_insns;
+
+		work_for(RUN);
+		cost = model_read().kernel_insns - cost;
+		if (cost < least)
+			least = cost;
+	}
+	background = (double)least / RUN;
 }
 
 /* The least of many, as some ticks have more to do. */
@@ -69,24 +79,63 @@ static void tick_cost(const char *name)
 	report(name, "insns", least);
 }
 
-static void sample_cost(const char *name, struct perf_event_attr attr, uint64_t ns)
+/* RDPMC reads a counter's MSR too. */
+static uint64_t msr_reads(void)
+{
+	uint64_t rdmsrs, rdpmcs;
+
+	model_pair(MODEL_READS, 0, &rdmsrs, &rdpmcs);
+	return rdmsrs + rdpmcs;
+}
+
+struct cost {
+	double pmis, insns, msr_writes, msr_accesses, rate;
+};
+
+static struct cost try_sampling(struct perf_event_attr attr, uint64_t ns)
 {
 	struct event event = event_open(&attr, false);
-	struct model_truth before = model_read(), after;
+	struct model_truth before, after;
+	uint64_t reads;
 	double samples;
 
+	/* RCU has yet to free the ring of the event before. */
+	usleep(200000);
+	before = model_read();
+	reads = msr_reads();
 	event_enable(&event);
 	work_for(ns);
 	event_disable(&event);
 	after = model_read();
+	reads = msr_reads() - reads;
 
 	samples = samples_in(&event, &attr);
-	report(name, "pmis", (after.pmis - before.pmis) / samples);
-	report(name, "insns",
-	       (after.kernel_insns - before.kernel_insns - background * ns) / samples);
-	report(name, "msr_writes", (after.msr_writes - before.msr_writes) / samples);
-	report(name, "rate", samples * 1000 * MS / ns);
 	event_close(&event);
+	return (struct cost) {
+		.pmis		= (after.pmis - before.pmis) / samples,
+		.insns		= (after.kernel_insns - before.kernel_insns - background * ns) /
+				  samples,
+		.msr_writes	= (after.msr_writes - before.msr_writes) / samples,
+		.msr_accesses	= (after.msr_writes - before.msr_writes + reads) / samples,
+		.rate		= samples * 1000 * MS / ns,
+	};
+}
+
+static void sample_cost(const char *name, struct perf_event_attr attr, uint64_t ns)
+{
+	struct cost least;
+
+	for (int i = 0; i < TRIES; i++) {
+		struct cost cost = try_sampling(attr, ns);
+
+		if (!i || cost.insns < least.insns)
+			least = cost;
+	}
+	report(name, "pmis", least.pmis);
+	report(name, "insns", least.insns);
+	report(name, "msr_writes", least.msr_writes);
+	report(name, "msr_accesses", least.msr_accesses);
+	report(name, "rate", least.rate);
 }
 
 /* With an empty @attr, there is no event. */
@@ -253,22 +302,26 @@ static void group_cost(const char *name, int precise)
 static void targets(void)
 {
 	struct perf_event_attr inherit = cycles_attr(4000), wakeup = fixed_attr(20000);
-	struct perf_event_attr large = fixed_attr(100000);
+	struct perf_event_attr large = fixed_attr(100000), chain = cycles_attr(4000);
 	struct perf_event_attr count = { .size = sizeof(count) };
 
 	inherit.inherit = 1;
 	large.inherit = 1;
+	chain.sample_type |= PERF_SAMPLE_CALLCHAIN;
 	wakeup.wakeup_events = 64;
 
 	/* First, as the hooks for a task's events stay on for a while after the last. */
 	tick_cost("tick_none");
 	ping_pong("switch_none", (struct perf_event_attr){}, false);
 	ping_pong("switch_count", count, false);
+	measure_background();
 	sample_cost("99hz", cycles_attr(99), 2 * RUN);
+	sample_cost("1khz", cycles_attr(1000), RUN);
 	sample_cost("4khz", cycles_attr(4000), RUN);
-	sample_cost("20khz", cycles_attr(20000), 1000 * MS);
+	sample_cost("20khz", cycles_attr(20000), RUN);
 	sample_cost("fixed", fixed_attr(20000), RUN);
 	sample_cost("wakeup", wakeup, RUN);
+	sample_cost("chain", chain, RUN / 4);
 	ping_pong("switch_task", cycles_attr(4000), false);
 	ping_pong("switch_inherit", inherit, false);
 	ping_pong("switch_cpu", cycles_attr(4000), true);
@@ -286,9 +339,10 @@ static void targets(void)
 /* Each argument is a rate. The limit is what full buffers cost. */
 static void sweep(char **rates)
 {
+	measure_background();
 	sample_cost("limit", fixed_attr(20000), RUN);
 	for (; *rates; rates++)
-		sample_cost(*rates, cycles_attr(atol(*rates)), 2 * RUN);
+		sample_cost(*rates, cycles_attr(atol(*rates)), RUN);
 }
 
 int main(int argc, char **argv)
@@ -301,7 +355,8 @@ int main(int argc, char **argv)
 		return 1;
 	}
 
-	measure_background();
+	/* A tick costs more once the kernel has changed to high-resolution timers. */
+	sleep(2);
 	if (argc > 1)
 		sweep(argv + 1);
 	else

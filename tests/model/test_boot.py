@@ -7,7 +7,7 @@ from rig.machines import ARCH_PEBS, CPUS, MACHINES, MODELS, SIDES, Machine
 
 from ..names import each, named
 
-KUNIT_SUITES = ("perf_batch", "pebs_demux", "intel_constraints")
+KUNIT_SUITES = ("perf_batch", "perf_run", "pebs_demux", "intel_constraints")
 BOOT = """
 set -e
 cat /sys/devices/system/cpu/cpu2/topology/thread_siblings_list

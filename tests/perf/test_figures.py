@@ -32,7 +32,7 @@ def test_demo(part):
     with part("fewer-interrupts"):
         assert patched.interrupts <= patched.samples * 0.02, table
     with part("fewer-instructions"):
-        assert (0 < 3 * patched.instructions / patched.samples
+        assert (0 < 5 * patched.instructions / patched.samples
                 <= stock.instructions / stock.samples), table
     with part("same-profile"):
         assert stock.samples > 2000

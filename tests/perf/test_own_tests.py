@@ -15,18 +15,23 @@ from ..names import each, named
 
 RESULTS = ("FAILED", "Skip", "Ok")
 FOLDER = "tools/perf/tests/shell"
-# Its shell tests, and how many CPUs each needs
-SCRIPTS = dict.fromkeys("""
-    record record_weak_term stat stat+csv_output stat+csv_summary
-    stat+event_uniquifying stat+json_output stat+shadow_stat stat+std_output
-    test_event_open_fallback""".split(), "1") | {"record_sideband": "2"}
+SCRIPTS = """
+    record record_sideband record_weak_term stat stat+csv_output
+    stat+csv_summary stat+event_uniquifying stat+json_output stat+shadow_stat
+    stat+std_output test_event_open_fallback""".split()
+CPUS = {"record_sideband": "2"}
+# One case expects two runs of `true` to be preempted equally often.
+PREFIXES = {"stat": "chrt -f 1"}
+# The cases that cannot pass in a guest, and so must fail on both kernels. Its
+# kernel lacks CONFIG_FHANDLE, and its perf has no BPF programs.
+CANNOT_PASS = {"record": ["Cgroup sampling", "Uid sampling"]}
 # They need bash, Python and GNU's tools, which the guest has from the host.
 RUN_SCRIPT = """
 ln -s /host/usr/bin/bash /bin/bash
 ln -s /proc/self/fd /dev/fd
 folder=$PWD && cd /tmp
-PATH=/opt/bin:/host/usr/bin:/bin PYTHON=python3 bash "$folder/{}.sh" 2>&1
-case $? in 0) echo Ok;; 2) echo Skip;; *) echo FAILED;; esac
+PATH=/opt/bin:/host/usr/bin:/bin PYTHON=python3 {} bash "$folder/{}.sh" 2>&1
+echo "status $?"
 """
 
 
@@ -61,9 +66,15 @@ def scripts(linux):
 @named("perf-test/{name}")
 @each("name", SCRIPTS)
 def test_script(name, scripts, compare, part, log):
-    texts = compare(MACHINES["skylake"].with_cpus(SCRIPTS[name]),
-                    RUN_SCRIPT.format(name), "perf", share=scripts)
+    texts = compare(MACHINES["skylake"].with_cpus(CPUS.get(name, "1")),
+                    RUN_SCRIPT.format(PREFIXES.get(name, ""), name), "perf",
+                    share=scripts)
+    failures = CANNOT_PASS.get(name, [])
     for side, text in texts.items():
         (LOGS / f"{log}-{side}.log").write_text(text)
         with part(side):
-            assert text.endswith("Ok\n"), text
+            assert text.endswith(f"status {int(bool(failures))}\n"), text
+            if failures:
+                assert re.findall(r"^(.*) \[(?:Failed|No sample)", text,
+                                  re.M) == failures, text
+                assert "Unexpected signal" not in text

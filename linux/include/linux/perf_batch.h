@@ -11,7 +11,8 @@
  * user space expects to be late, as with large PEBS. Any other has an event that
  * would otherwise interrupt for each sample, and must change nothing but the
  * time at which a sample arrives, by a tick at most. For that kind, the driver
- * also calls perf_batch_account() for each sample, and perf_batch_ended().
+ * also calls perf_batch_account() for each sample, and for each event
+ * perf_batch_count() and perf_batch_ended().
  */
 #ifndef _LINUX_PERF_BATCH_H
 #define _LINUX_PERF_BATCH_H
@@ -44,6 +45,7 @@ const char *perf_event_watcher(struct perf_event *event);
 const char *perf_batch_blocker(struct perf_event *event, bool large);
 unsigned int perf_batch_limit(struct perf_event *event, bool large,
 			      unsigned int sharers, unsigned int extra_size);
+void perf_batch_count(struct perf_event *event, unsigned int samples);
 void perf_batch_account(struct perf_event *event, u64 time);
 bool perf_batch_is_settling(struct perf_event *event);
 void perf_batch_ended(struct perf_event *event, unsigned int samples);

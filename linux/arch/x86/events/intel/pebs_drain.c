@@ -3,6 +3,7 @@
  * Turning the records in the PEBS buffer into samples and counts.
  */
 
+#include <linux/perf_run.h>
 #include <linux/sched/clock.h>
 
 #include <asm/cpu_entry_area.h>
@@ -531,27 +532,26 @@ static void pebs_output_sample(struct cpu_hw_events *cpuc, struct perf_event *ev
 	intel_pmu_pebs_batch_ask(cpuc, event);
 }
 
-/* Output the sample of the counter @idx from the record @at, which may be its @last. */
-static __always_inline void
-pebs_emit_record(enum pebs_layout layout, struct cpu_hw_events *cpuc, int idx, void *at,
-		 bool last, struct pebs_output *out)
+/* Fill out->data and out->perf_regs from the record @at. */
+static __always_inline void pebs_setup_sample(enum pebs_layout layout, struct perf_event *event,
+					      void *at, struct pebs_output *out)
 {
 	struct pt_regs *regs = &out->perf_regs.regs;
-	struct perf_event *event = cpuc->events[idx];
-	struct perf_sample_data *data = out->data;
-	struct pid_namespace *ns;
 
 	if (layout == PEBS_LAYOUT_ARCH)
-		setup_arch_pebs_sample_data(event, out->iregs, at, data, regs);
+		setup_arch_pebs_sample_data(event, out->iregs, at, out->data, regs);
 	else if (layout == PEBS_LAYOUT_ADAPTIVE)
-		setup_pebs_adaptive_sample_data(event, out->iregs, at, data, regs);
+		setup_pebs_adaptive_sample_data(event, out->iregs, at, out->data, regs);
 	else
-		setup_pebs_fixed_sample_data(event, out->iregs, at, data, regs);
+		setup_pebs_fixed_sample_data(event, out->iregs, at, out->data, regs);
+}
 
-	if (layout >= PEBS_LAYOUT_SKL && out->steady) {
-		u64 time = data->sample_flags & PERF_SAMPLE_TIME ? data->time :
-			   pebs_recent_time(pebs_record_tsc(layout, at));
-
+/* The event's period has ended with a record. Its @time is needed in a steady batch. */
+static __always_inline void pebs_account_record(struct cpu_hw_events *cpuc,
+						struct perf_event *event, u64 time,
+						struct pebs_output *out)
+{
+	if (out->steady) {
 		/*
 		 * The counters stand still during a drain. Spread that time over
 		 * the intervals, as a PMI for each sample would.
@@ -563,6 +563,26 @@ pebs_emit_record(enum pebs_layout layout, struct cpu_hw_events *cpuc, int idx, v
 	/* The hardware began the next period with this record. */
 	if (event->hw.reload_period)
 		event->hw.last_period = event->hw.reload_period;
+}
+
+/* Output the sample of the counter @idx from the record @at, which may be its @last. */
+static __always_inline void
+pebs_emit_record(enum pebs_layout layout, struct cpu_hw_events *cpuc, int idx, void *at,
+		 bool last, struct pebs_output *out)
+{
+	struct pt_regs *regs = &out->perf_regs.regs;
+	struct perf_event *event = cpuc->events[idx];
+	struct perf_sample_data *data = out->data;
+	struct pid_namespace *ns;
+	u64 time = 0;
+
+	pebs_setup_sample(layout, event, at, out);
+
+	if (layout >= PEBS_LAYOUT_SKL && out->steady) {
+		time = data->sample_flags & PERF_SAMPLE_TIME ? data->time :
+		       pebs_recent_time(pebs_record_tsc(layout, at));
+	}
+	pebs_account_record(cpuc, event, time, out);
 
 	/* All samples of a drain are current's, so its ids need only one lookup. */
 	ns = (event->parent ?: event)->ns;
@@ -595,6 +615,148 @@ static bool pebs_pmi_is_extra(struct cpu_hw_events *cpuc, unsigned int bytes)
 	return false;
 }
 
+/* Has the event's sample any field that takes more than a record's address and time? */
+static inline bool pebs_needs_setup(struct perf_event *event)
+{
+	return event->attr.precise_ip < 2 ||
+	       (event->attr.sample_type &
+		(PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC));
+}
+
+/* The address of the instruction that caused a record, from format 3 on. */
+static __always_inline u64 pebs_record_ip(enum pebs_layout layout, void *at)
+{
+	if (layout == PEBS_LAYOUT_ARCH)
+		return ((struct arch_pebs_basic *)(at + sizeof(struct arch_pebs_header)))->ip;
+	if (layout == PEBS_LAYOUT_ADAPTIVE)
+		return ((struct pebs_basic *)at)->ip;
+
+	return ((struct pebs_record_skl *)at)->real_ip;
+}
+
+/* Add a sample to @run from the record @at, by the same setup as for one alone. */
+static noinline void pebs_run_setup(enum pebs_layout layout, struct perf_run *run,
+				    struct perf_event *event, void *at, u64 time,
+				    struct pebs_output *out)
+{
+	struct pt_regs *regs = &out->perf_regs.regs;
+	struct perf_sample_data *data = out->data;
+
+	pebs_setup_sample(layout, event, at, out);
+
+	/* The defaults are those of perf_prepare_sample(). */
+	perf_run_output(run, event, &(struct perf_run_sample) {
+		.misc		= perf_misc_flags(event, regs),
+		.ip		= perf_instruction_pointer(event, regs),
+		.time		= time,
+		.period		= data->period,
+		.addr		= data->sample_flags & PERF_SAMPLE_ADDR ? data->addr : 0,
+		.weight		= data->sample_flags & PERF_SAMPLE_WEIGHT_TYPE ?
+				  data->weight.full : 0,
+		.data_src	= data->sample_flags & PERF_SAMPLE_DATA_SRC ?
+				  data->data_src.val : PERF_MEM_NA,
+	});
+}
+
+/*
+ * Fill @run with the samples of @owners. @plain has those that need no setup, for
+ * a record from user space and for one from the kernel.
+ */
+static __always_inline void
+pebs_run_records(enum pebs_layout layout, struct cpu_hw_events *cpuc, struct perf_run *run,
+		 void *at, void *top, u64 owners, const u64 *plain, struct pebs_output *out)
+{
+	struct cyc2ns_data clock;
+	unsigned int size;
+	int idx;
+
+	/* See setup_pebs_time(). It helps the compiler to know that the shift is below 32. */
+	cyc2ns_read_begin(&clock);
+	cyc2ns_read_end();
+	clock.cyc2ns_offset += __sched_clock_offset;
+
+	for (; at < top; at += size) {
+		size = pebs_checked_size(layout, at, top);
+		if (layout != PEBS_LAYOUT_SKL && unlikely(!size))
+			break;
+
+		for_each_pebs_counter(idx, pebs_record_status(layout, at) & owners) {
+			struct perf_event *event = cpuc->events[idx];
+			u64 time = clock.cyc2ns_offset +
+				   mul_u64_u32_shr(pebs_record_tsc(layout, at), clock.cyc2ns_mul,
+						   clock.cyc2ns_shift & 31);
+			unsigned long ip = pebs_record_ip(layout, at);
+
+			if (likely(plain[kernel_ip(ip)] & BIT_ULL(idx))) {
+				perf_run_output(run, event, &(struct perf_run_sample) {
+					.misc	= PERF_RECORD_MISC_EXACT_IP |
+						  (kernel_ip(ip) ? PERF_RECORD_MISC_KERNEL :
+								   PERF_RECORD_MISC_USER),
+					.ip	= ip,
+					.time	= time,
+					.period	= event->hw.last_period,
+				});
+			} else {
+				pebs_run_setup(layout, run, event, at, time, out);
+			}
+
+			pebs_account_record(cpuc, event, time, out);
+		}
+	}
+}
+
+/*
+ * Output all the samples of a batch at once. Returns false, having done nothing,
+ * if they cannot be one run, as when their events have different ring buffers.
+ */
+static noinline bool
+pebs_emit_run(enum pebs_layout layout, struct cpu_hw_events *cpuc, void *at, void *top,
+	      const struct pebs_tally *tally, struct pebs_output *out)
+{
+	struct perf_run run __uninitialized;
+	u64 owners = tally->owners, plain[2] = {};
+	int idx;
+
+	if (!using_native_sched_clock() || !sched_clock_stable())
+		return false;
+
+	perf_run_init(&run);
+	for_each_pebs_counter(idx, owners) {
+		struct perf_event *event = cpuc->events[idx];
+
+		if (is_pebs_counter_event_group(event) ||
+		    !perf_run_add(&run, event, tally->owned[idx]))
+			return false;
+		if (pebs_needs_setup(event))
+			continue;
+
+		/* perf_instruction_pointer() hides a kernel address from such an event. */
+		plain[0] |= BIT_ULL(idx);
+		if (!event->attr.exclude_kernel)
+			plain[1] |= BIT_ULL(idx);
+	}
+	if (!perf_run_begin(&run))
+		return false;
+
+	if (layout == PEBS_LAYOUT_ARCH)
+		pebs_run_records(PEBS_LAYOUT_ARCH, cpuc, &run, at, top, owners, plain, out);
+	else if (layout == PEBS_LAYOUT_ADAPTIVE)
+		pebs_run_records(PEBS_LAYOUT_ADAPTIVE, cpuc, &run, at, top, owners, plain, out);
+	else
+		pebs_run_records(PEBS_LAYOUT_SKL, cpuc, &run, at, top, owners, plain, out);
+	perf_run_end(&run);
+
+	/* No event of a batch has a watcher, so throttling is all that its overflow does. */
+	if (!out->steady && !out->extra_pmi) {
+		for_each_pebs_counter(idx, owners) {
+			if (pebs_may_overflow(cpuc->events[idx], out->iregs))
+				perf_event_account_interrupt(cpuc->events[idx]);
+		}
+	}
+
+	return true;
+}
+
 /* The second pass. It counts tally->owned down, to know each event's last record. */
 static __always_inline void
 pebs_emit_records(enum pebs_layout layout, struct cpu_hw_events *cpuc,
@@ -617,6 +779,12 @@ pebs_emit_records(enum pebs_layout layout, struct cpu_hw_events *cpuc,
 	/* These samples must not ask for a flush before they are written. */
 	perf_hold_samples(cpuc->pmu, 0);
 	__this_cpu_write(perf_held.in_output, true);
+
+	/* A run does not pay for itself with one record. */
+	if (layout >= PEBS_LAYOUT_SKL && out.held && at < top &&
+	    at + pebs_checked_size(layout, at, top) < top &&
+	    pebs_emit_run(layout, cpuc, at, top, tally, &out))
+		at = top;
 
 	for (; at < top; at += size) {
 		size = pebs_checked_size(layout, at, top);
@@ -790,6 +958,8 @@ pebs_drain(enum pebs_layout layout, void *base, u64 used, bool full, u64 enabled
 			goto out;
 
 		pebs_add_totals(event->pmu_private, tally.owned[idx], iregs);
+		if (steady)
+			perf_batch_count(event, tally.owned[idx]);
 		records += reloads;
 		if (!snap.exact)
 			reloads -= tally.stood_by[idx];

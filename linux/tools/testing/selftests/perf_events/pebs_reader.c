@@ -463,7 +463,7 @@ TEST_F(reader, batches_are_throttled)
 	struct event event;
 
 	set_rate_limit(HIGH_RATE, 25);
-	self->attr.sample_period = 100;
+	self->attr.sample_period = 40;
 	event = event_open(&self->attr, true);
 	event_enable(&event);
 	for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ticks(50);
