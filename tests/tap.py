@@ -6,6 +6,10 @@ from dataclasses import dataclass
 
 # How kselftest_harness.h says that a test did not come to its end
 CRASH = re.compile(r"Test (terminated|ended) (?!by assertion).*")
+ASSERTION = re.compile(r"^(?:# \S+:\d+:(?:\w+:Expected)?|Bail out!) (.*)",
+                       re.M)
+# What it puts after each side of a comparison
+VALUE = re.compile(r" \((-?\d+|0x[0-9a-f]+|\(nil\))\)(?= [=!<>]=? |$)")
 
 
 @dataclass(frozen=True)
@@ -16,9 +20,8 @@ class Case:
 
     def assertions(self):
         """Those that failed, as in the source: without their values."""
-        return [re.sub(r" \((-?\d+|0x[0-9a-f]+|\(nil\))\)", "", text)
-                for text in re.findall(r"^# \S+:\d+:(?:\w+:Expected)? (.*)",
-                                       self.detail, re.M)]
+        return [VALUE.sub("", text)
+                for text in ASSERTION.findall(self.detail)]
 
 
 def parse(text):

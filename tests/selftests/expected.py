@@ -36,4 +36,5 @@ def judge(case, rows, stock):
     assert case.result == wanted, f"expected.txt: {outcome}\n{case.detail}"
     if wanted == "fail":
         assert assertion != outcome, "only stock may fail"
-        assert assertion in case.assertions(), case.detail
+        assert any(text.startswith(assertion)
+                   for text in case.assertions()), f"{outcome}\n{case.detail}"
