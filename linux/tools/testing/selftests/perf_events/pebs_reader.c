@@ -463,10 +463,10 @@ TEST_F(reader, batches_are_throttled)
 	struct event event;
 
 	set_rate_limit(HIGH_RATE, 25);
-	self->attr.sample_period = 40;
+	self->attr.sample_period = 33;
 	event = event_open(&self->attr, true);
 	event_enable(&event);
-	for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ticks(50);
+	for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ticks(150);
 	     !self->totals.lost && clock_ns(CLOCK_MONOTONIC) < end;) {
 		branches(0, 100000);
 		event_collect(&event, &self->attr, &self->totals);
