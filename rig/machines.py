@@ -130,11 +130,14 @@ class Kernel:
 
 
 SIDES = ("stock", "patched")
+# These have a distribution's options: NO_HZ_FULL, hardening and HZ=1000.
+NOHZ_SIDES = ("nohz-stock", "nohz")
 KERNELS = {
     "stock": Kernel("stock", on_arm=True),
     "patched": Kernel("patched", on_arm=True),
     "debug": Kernel("patched", ("debug",), on_arm=True),
     "rt": Kernel("patched", ("x86-rt",)),
     "nohz": Kernel("patched", ("x86-nohz",)),
+    "nohz-stock": Kernel("stock", ("x86-nohz",)),
     "one-pass": Kernel("one-pass"),
 }

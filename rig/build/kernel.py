@@ -7,13 +7,15 @@ import shutil
 from pathlib import Path
 
 from ..host.cache import cached
-from ..machines import KERNELS, X86, Arch
+from ..machines import KERNELS, NOHZ_SIDES, X86, Arch
 from . import kbuild
 
 
 def fragments(arch: Arch, name: str) -> list[str]:
     more = KERNELS[name].fragments
-    return [*arch.fragments, *((arch.suites, *more) if more else ())]
+    # A kernel with a twin of stock source gets its suites from kunit_suites().
+    suites = [arch.suites] if more and name not in NOHZ_SIDES else []
+    return [*arch.fragments, *suites, *more]
 
 
 def kunit_suites(arch: Arch, name: str) -> list[str]:
@@ -22,7 +24,7 @@ def kunit_suites(arch: Arch, name: str) -> list[str]:
     In .config they would change a header that every file includes, and ccache
     could not serve the patched build from the stock one.
     """
-    return [] if name == "stock" else re.findall(
+    return [] if KERNELS[name].source == "stock" else re.findall(
         r"^CONFIG.*", kbuild.fragments([arch.suites]), re.M)
 
 

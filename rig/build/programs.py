@@ -74,7 +74,8 @@ def build(arch: Arch, target: Path) -> None:
 @functools.cache
 def folder(arch: Arch) -> Path:
     """It has the rig's programs, and selftests/."""
-    return cached(f"programs-{arch.name}", inputs("*.c", "arm/*", "stress/*"),
+    return cached(f"programs-{arch.name}",
+                  inputs("*.[ch]", "arm/*", "stress/*"),
                   functools.partial(build, arch), 0.2)
 
 

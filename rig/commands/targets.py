@@ -100,8 +100,8 @@ def run_demo() -> None:
 def run_bench() -> None:
     """measure stock and patched on the model, and print the figures"""
     make_trees()
-    for cpu in bench.CPUS:
-        demo.show(bench.table(cpu, bench.measure(cpu)))
+    for name in bench.BENCHES:
+        demo.show(bench.table(name, bench.measure(name)))
     demo.show(workloads.table("skylake", workloads.measure("skylake")))
     for case in functions.CASES:
         demo.show(functions.table("skylake", case,

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from ..build import programs
 from ..host.paths import PROGRAMS
 from ..host.proc import say
-from ..machines import MACHINES, SIDES
+from ..machines import MACHINES, NOHZ_SIDES, SIDES
 from ..vm import guest
 
-CPUS = ("skylake", "icelake")
 TICK_MS = 4
 
 Figures = dict[str, dict[str, float]]   # by side, then by name
@@ -45,25 +44,33 @@ def per_sample(name: str, rate: int, ratio: float) -> list[Row]:
     ]
 
 
-def per_switch(name: str, kind: str) -> list[Row]:
+def per_switch(name: str, kind: str, ratio: float = 1.05) -> list[Row]:
     return [
-        at_most(f"{name}.insns", f"switch, {kind}: kernel instructions", 1.05),
+        at_most(f"{name}.insns", f"switch, {kind}: kernel instructions",
+                ratio),
         Row(f"{name}.msr_writes", f"switch, {kind}: MSR writes",
             "+0.5 or less", lambda stock, patched: patched <= stock + 0.5),
     ]
 
 
-ROWS = [
-    at_most("99hz.insns", "99 Hz: kernel instructions per sample", 1),
-    at_most("1khz.insns", "1 kHz: kernel instructions per sample", 0.4),
-    *per_sample("4khz", 4000, 0.15),
-    *per_sample("20khz", 20000, 0.09),
-    at_most("fixed.insns", "fixed period: instructions per sample", 0.15),
-    at_most("wakeup.pmis", "wakeup_events=64: PMIs per sample", 0.02),
-    Row("wakeup.insns", "wakeup_events=64: instructions per sample"),
-    at_most("chain.insns", "call chains: instructions per sample", 1),
-    at_most("chain.msr_accesses", "call chains: MSR accesses per sample",
-            1.03),
+def sample_rows(khz_1: float, khz_4: float, khz_20: float, fixed: float,
+                chain: float) -> list[Row]:
+    """The arguments are the most instructions, as shares of stock's."""
+    return [
+        at_most("99hz.insns", "99 Hz: kernel instructions per sample", 1),
+        at_most("1khz.insns", "1 kHz: kernel instructions per sample", khz_1),
+        *per_sample("4khz", 4000, khz_4),
+        *per_sample("20khz", 20000, khz_20),
+        at_most("fixed.insns", "fixed period: instructions per sample", fixed),
+        at_most("wakeup.pmis", "wakeup_events=64: PMIs per sample", 0.02),
+        Row("wakeup.insns", "wakeup_events=64: instructions per sample"),
+        at_most("chain.insns", "call chains: instructions per sample", chain),
+        at_most("chain.msr_accesses", "call chains: MSR accesses per sample",
+                1.03),
+    ]
+
+
+OTHER_ROWS = [
     at_most("tick_none.insns", "tick, no event: kernel instructions", 1.005),
     at_most("switch_none.least", "switch, no event: kernel instructions",
             1.005),
@@ -72,7 +79,7 @@ ROWS = [
     *per_switch("switch_task", "per task"),
     *per_switch("switch_inherit", "inherited"),
     *per_switch("switch_cpu", "CPU-wide"),
-    *per_switch("switch_fixed", "-a -c"),
+    *per_switch("switch_fixed", "-a -c", 1),
     *per_switch("switch_large", "inherited, -c"),
     *per_switch("switch_wakeup", "-a, wakeups"),
     at_most("group_count.insns", "group of 4 on and off: instructions", 1.03),
@@ -87,6 +94,27 @@ ROWS = [
 ]
 
 
+@dataclass(frozen=True)
+class Bench:
+    title: str
+    cpu: str
+    rows: list[Row]
+    kernels: tuple[str, str] = SIDES
+    command: str = "bench"
+
+
+# Stock's PMI is cheaper on Ice Lake, where a record has fewer fields.
+BENCHES = {
+    "skylake": Bench("On the skylake model", "skylake",
+                     sample_rows(0.3, 0.12, 0.08, 0.12, 0.7) + OTHER_ROWS),
+    "icelake": Bench("On the icelake model", "icelake",
+                     sample_rows(0.33, 0.135, 0.09, 0.135, 0.75) + OTHER_ROWS),
+    "nohz": Bench("Hardened, HZ=1000, on the skylake model", "skylake",
+                  sample_rows(0.6, 0.2, 0.12, 0.15, 0.8), NOHZ_SIDES,
+                  "bench samples"),
+}
+
+
 def parse(texts: dict[str, str]) -> Figures:
     """Each line of a side's output is a name and a value."""
     return {side: {name: float(value)
@@ -94,21 +122,23 @@ def parse(texts: dict[str, str]) -> Figures:
             for side, text in texts.items()}
 
 
-def measure(cpu: str, command: str = "bench") -> Figures:
-    say(f"Measuring stock and patched on the {cpu} model")
-    return parse(guest.compare(MACHINES[cpu].metered(), command, ["bench"],
-                               f"bench-{cpu}"))
+def measure(name: str, command: str = "") -> Figures:
+    bench = BENCHES[name]
+    say(f"Measuring {' and '.join(bench.kernels)} on the {bench.cpu} model")
+    return parse(guest.compare(
+        MACHINES[bench.cpu].metered(), command or bench.command, ["bench"],
+        f"bench-{name}", bench.kernels))
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3f}"
 
 
-def table(cpu: str, figures: Figures) -> str:
-    lines = [f"{'On the ' + cpu + ' model':41}{'stock':>8}{'patched':>9}"
+def table(name: str, figures: Figures) -> str:
+    lines = [f"{BENCHES[name].title:41}{'stock':>8}{'patched':>9}"
              f"{'ratio':>7}  target"]
-    for row in ROWS:
-        stock, patched = (figures[side][row.name] for side in SIDES)
+    for row in BENCHES[name].rows:
+        stock, patched = (side[row.name] for side in figures.values())
         missed = row.met and not row.met(stock, patched)
         lines.append(
             f"{row.label:41}{number(stock):>8}{number(patched):>9}"

@@ -3,20 +3,25 @@
 
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from ..host.paths import BUILD
 from ..machines import MACHINES
 from ..vm import guest
-from . import bench
 
 GZIP = "gzip -c /opt/bin/perf /opt/bin/perf >/dev/null"
-PYTHON = "python3 -c 'sorted(str(n * n) for n in range(500000))'"
-# label: perf's arguments, and the work
+# With one large list, the cost of its page faults would vary by as much as all
+# the samples take. Without -I -S, Python would sleep on the shared folder.
+PYTHON = ("python3 -I -S -c 'for _ in range(600): "
+          "sorted(str(n * n) for n in range(2000))'")
+# label: perf's arguments, the work, and the most instructions as a share of
+# stock's
 CASES = {
-    "perf record on gzip": ("record", GZIP),
-    "perf record on python3": ("record", PYTHON),
-    "perf mem record on gzip": ("mem record", GZIP),
-    "perf record -g on gzip": ("record -g", GZIP),
+    "perf record on gzip": ("record", GZIP, 0.15),
+    "perf record on python3": ("record", PYTHON, 0.15),
+    "perf mem record on gzip": ("mem record", GZIP, 0.65),
+    "perf mem record on python3": ("mem record", PYTHON, 0.35),
+    "perf record -g on gzip": ("record -g", GZIP, 0.75),
 }
 # Ticks change their cost in the first seconds. The first run brings the
 # program into the page cache.
@@ -24,33 +29,46 @@ SCRIPT = """
 set -e
 cd /tmp
 sleep 2
+pmis() {{ awk '$1 == "PMI:" {{ print $2 }}' /proc/interrupts; }}
 work() {{ "$@" meter sh -c "{work}" | cut -d' ' -f2; }}
-work >/dev/null
-echo $(work) $(work perf {arguments} -q -o perf.data --) \\
-    $(perf script -F ip -G | wc -l)
+[ -e warm-{name} ] || work >warm-{name}
+[ -e alone-{name} ] || work >alone-{name}
+before=$(pmis)
+echo $(cat alone-{name}) $(work perf {arguments} -q -o perf.data --) \\
+    $(($(pmis) - before)) $(perf script -F ip -G | wc -l)
 """
 
 
-def measure(cpu: str) -> bench.Figures:
-    """Kernel instructions a sample, beyond those of a run without perf."""
-    script = "".join(SCRIPT.format(arguments=arguments, work=work)
-                     for arguments, work in CASES.values())
+class Cost(NamedTuple):
+    """For each sample, beyond a run without perf."""
+    instructions: float
+    pmis: float
+
+
+def parse(line: str) -> Cost:
+    alone, profiled, pmis, samples = map(int, line.split())
+    return Cost((profiled - alone) / samples, pmis / samples)
+
+
+def measure(cpu: str) -> dict[str, tuple[Cost, Cost]]:
+    """Stock's and patched's, by the label of the case."""
+    script = "".join(
+        SCRIPT.format(arguments=arguments, work=work, name=work.split()[0])
+        for arguments, work, _ in CASES.values())
     # With a shared folder, the guest has the host's Python.
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        texts = guest.compare(MACHINES[cpu].metered(), script,
-                              ["stock-perf", "meter"], f"workloads-{cpu}",
-                              share=Path(folder))
-    return {side: {label: (int(profiled) - int(alone)) / int(samples)
-                   for label, (alone, profiled, samples)
-                   in zip(CASES, map(str.split, text.splitlines()),
-                          strict=True)}
-            for side, text in texts.items()}
+        stock, patched = (
+            map(parse, text.splitlines()) for text in guest.compare(
+                MACHINES[cpu].metered(), script, ["stock-perf", "meter"],
+                f"workloads-{cpu}", share=Path(folder)).values())
+    return dict(zip(CASES, zip(stock, patched), strict=True))
 
 
-def table(cpu: str, figures: bench.Figures) -> str:
-    stock, patched = figures.values()
+def table(cpu: str, costs: dict[str, tuple[Cost, Cost]]) -> str:
     return "\n".join([
-        f"{'Instructions a sample, ' + cpu:41}{'stock':>8}{'patched':>9}"
-        f"{'ratio':>7}",
-        *(f"{label:41}{stock[label]:8,.0f}{patched[label]:9,.0f}"
-          f"{patched[label] / stock[label]:7.3f}" for label in CASES)])
+        f"{'Instructions a sample, ' + cpu:34}{'stock':>8}{'patched':>9}"
+        f"{'ratio':>7}{'target':>8}{'PMIs':>7}",
+        *(f"{label:34}{stock.instructions:8,.0f}{patched.instructions:9,.0f}"
+          f"{patched.instructions / stock.instructions:7.3f}"
+          f"{CASES[label][2]:8}{patched.pmis:7.3f}"
+          for label, (stock, patched) in costs.items())])

@@ -1,48 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The measurements behind `make bench`, as "name value" lines. They need the
- * PMU model with pmu-meter=on. docs/figures.md gives the method.
+ * bench [samples|RATE...]: the measurements behind `make bench`, as "name value"
+ * lines. They need the PMU model with pmu-meter=on, and all but those of a
+ * sample's cost need HZ=250. docs/figures.md gives the method.
  */
-#include "sample_rate.h"
+#include "costs.h"
 
 #define RUN		(400 * MS)
 #define TICK		(4 * MS)
 /* The kernel's own periodic work can fall into any one run. */
 #define TRIES		2
 #define ROUND_TRIPS	20000
-#define MODEL_READS	0x40007f0b
 
 static void report(const char *what, const char *which, double value)
 {
 	printf("%s.%s %f\n", what, which, value);
-}
-
-/* What perf record -e cycles:pp asks for. */
-static struct perf_event_attr cycles_attr(uint64_t freq)
-{
-	struct perf_event_attr attr = freq_attr(freq);
-
-	attr.config = PERF_COUNT_HW_CPU_CYCLES;
-	attr.exclude_kernel = 0;
-	return attr;
-}
-
-static uint64_t samples_in(struct event *event, struct perf_event_attr *attr)
-{
-	struct totals totals = {};
-
-	event_collect(event, attr, &totals);
-	return totals.samples;
-}
-
-/* The same with a fixed period: on the model, a cycle is a nanosecond. */
-static struct perf_event_attr fixed_attr(uint64_t rate)
-{
-	struct perf_event_attr attr = cycles_attr(0);
-
-	attr.freq = 0;
-	attr.sample_period = 1000 * MS / rate;
-	return attr;
 }
 
 /* The kernel's instructions in each nanosecond of a spin without any event. */
@@ -299,21 +271,13 @@ static void group_cost(const char *name, int precise)
 		close(fds[i]);
 }
 
-static void targets(void)
+static void sample_costs(void)
 {
-	struct perf_event_attr inherit = cycles_attr(4000), wakeup = fixed_attr(20000);
-	struct perf_event_attr large = fixed_attr(100000), chain = cycles_attr(4000);
-	struct perf_event_attr count = { .size = sizeof(count) };
+	struct perf_event_attr wakeup = fixed_attr(20000), chain = cycles_attr(4000);
 
-	inherit.inherit = 1;
-	large.inherit = 1;
 	chain.sample_type |= PERF_SAMPLE_CALLCHAIN;
 	wakeup.wakeup_events = 64;
 
-	/* First, as the hooks for a task's events stay on for a while after the last. */
-	tick_cost("tick_none");
-	ping_pong("switch_none", (struct perf_event_attr){}, false);
-	ping_pong("switch_count", count, false);
 	measure_background();
 	sample_cost("99hz", cycles_attr(99), 2 * RUN);
 	sample_cost("1khz", cycles_attr(1000), RUN);
@@ -322,11 +286,26 @@ static void targets(void)
 	sample_cost("fixed", fixed_attr(20000), RUN);
 	sample_cost("wakeup", wakeup, RUN);
 	sample_cost("chain", chain, RUN / 4);
+}
+
+static void targets(void)
+{
+	struct perf_event_attr inherit = cycles_attr(4000), wakeup = fixed_attr(4000);
+	struct perf_event_attr large = fixed_attr(100000), count = { .size = sizeof(count) };
+
+	inherit.inherit = 1;
+	large.inherit = 1;
+	wakeup.wakeup_events = 64;
+
+	/* First, as the hooks for a task's events stay on for a while after the last. */
+	tick_cost("tick_none");
+	ping_pong("switch_none", (struct perf_event_attr){}, false);
+	ping_pong("switch_count", count, false);
+	sample_costs();
 	ping_pong("switch_task", cycles_attr(4000), false);
 	ping_pong("switch_inherit", inherit, false);
 	ping_pong("switch_cpu", cycles_attr(4000), true);
 	ping_pong("switch_fixed", fixed_attr(4000), true);
-	wakeup.sample_period *= 5;
 	ping_pong("switch_wakeup", wakeup, true);
 	steps();
 	sleeper("sleeper_task", false);
@@ -348,19 +327,14 @@ static void sweep(char **rates)
 int main(int argc, char **argv)
 {
 	struct rate_limit saved;
-	const char *missing = pebs_setup_rate(&saved);
 
-	if (missing || !model_read().user_insns) {
-		fprintf(stderr, "bench: %s\n", missing ?: "needs the PMU model with pmu-meter=on");
-		return 1;
-	}
-
-	/* A tick costs more once the kernel has changed to high-resolution timers. */
-	sleep(2);
-	if (argc > 1)
-		sweep(argv + 1);
-	else
+	costs_setup(&saved);
+	if (argc == 1)
 		targets();
+	else if (!strcmp(argv[1], "samples"))
+		sample_costs();
+	else
+		sweep(argv + 1);
 	restore_rate_limit(&saved);
 	return 0;
 }

@@ -201,6 +201,8 @@ static void make_call(int turn)
 	case PAUSES:
 		MUST(ioctl(p.rings->event.fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 1));
 		paused(p.call_every * STEP / 8);
+		/* On any kernel, a PMI that is still on its way would land after the pause. */
+		sparse(2 * US);
 		MUST(ioctl(p.rings->event.fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 0));
 		break;
 	case RDPMC:

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * functions RATE [fixed|chain]...: the kernel instructions for each sample of
+ * functions RATE [fixed|chain]: the kernel instructions for each sample of
  * cycles:pp, by function, as "name value" lines. It needs the PMU model with
  * pmu-profile=on.
  */
-#include "sample_rate.h"
+#include "costs.h"
 
-#define MODEL_PROFILE	0x40007f0c
 #define RUN		(200 * MS)
 #define MAX_FUNCTIONS	65536
 
@@ -50,31 +49,22 @@ static void add_totals(int times)
 
 int main(int argc, char **argv)
 {
-	struct rate_limit saved;
-	const char *missing = pebs_setup_rate(&saved);
 	struct perf_event_attr attr;
-	struct totals totals = {};
+	struct rate_limit saved;
 	struct event event;
+	double samples;
 
-	if (missing || argc < 2) {
-		fprintf(stderr, "functions: %s\n", missing ?: "needs a rate");
+	if (argc < 2) {
+		fprintf(stderr, "functions: needs a rate\n");
 		return 1;
 	}
 
-	attr = freq_attr(atol(argv[1]));
-	attr.config = PERF_COUNT_HW_CPU_CYCLES;
-	attr.exclude_kernel = 0;
-	for (char **word = argv + 2; *word; word++) {
-		if (!strcmp(*word, "chain"))
-			attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-		if (!strcmp(*word, "fixed")) {
-			attr.freq = 0;
-			attr.sample_period = 1000 * MS / atol(argv[1]);
-		}
-	}
+	attr = argc > 2 && !strcmp(argv[2], "fixed") ? fixed_attr(atol(argv[1])) :
+						       cycles_attr(atol(argv[1]));
+	if (argc > 2 && !strcmp(argv[2], "chain"))
+		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
 
-	/* A tick costs more once the kernel has changed to high-resolution timers. */
-	sleep(2);
+	costs_setup(&saved);
 	find_functions();
 	event = event_open(&attr, false);
 	/* This first touch of the figures takes page faults. */
@@ -89,10 +79,10 @@ int main(int argc, char **argv)
 	event_disable(&event);
 	add_totals(1);
 
-	event_collect(&event, &attr, &totals);
+	samples = samples_in(&event, &attr);
 	for (struct function *f = functions; f < functions + nr; f++) {
 		if (f->insns > 0)
-			printf("%s %f\n", f->name, (double)f->insns / totals.samples);
+			printf("%s %f\n", f->name, f->insns / samples);
 	}
 	restore_rate_limit(&saved);
 	return 0;

@@ -181,12 +181,24 @@ def fdinfo_faults(patched: Seen) -> Iterator[str]:
         yield "fdinfo says yes, but a calm program did not batch"
 
 
+def starved(stock: Seen, old: Figures) -> bool:
+    """Does a new frequency come before most periods are over?
+
+    Each starts the period afresh. There are samples only until the period has
+    outgrown the gap, and two runs on stock can differ by half in their number.
+    """
+    return (stock.whole["control"] == PERIODS and bool(old["freq"])
+            and not old["lost"] and old["periods"] < old["count"] / 2)
+
+
 def faults(stock: Seen, patched: Seen) -> Iterator[str]:
     for index, (old, new) in enumerate(zip(stock.events, patched.events,
                                            strict=True)):
-        for fault in (*sample_faults(stock, patched, old, new),
-                      *weight_faults(stock, old, new),
-                      *timing_faults(stock, patched, old, new)):
+        found = [*sample_faults(stock, patched, old, new),
+                 *weight_faults(stock, old, new)]
+        if starved(stock, old):
+            found = [fault for fault in found if fault == "wrong_task"]
+        for fault in (*found, *timing_faults(stock, patched, old, new)):
             yield f"event {index}: {fault}"
     yield from fdinfo_faults(patched)
     if patched.whole["bad_reads"] > stock.whole["bad_reads"]:

@@ -1,21 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Seeded random programs do no worse on patched than on stock."""
 
-from rig.machines import MACHINES
+from rig.machines import MACHINES, NOHZ_SIDES, SIDES
 
 from ..names import each, named
 from .differ_rules import COSTLIER, faults, parse
 
 SEEDS_A_GUEST = 25
 GUESTS = (["skylake"] * 16 + ["icelake"] * 8 + ["clearwaterforest"] * 8
-          + ["skylake+skid"] * 8)
+          + ["skylake+skid"] * 8 + ["nohz"] * 8)
 
 
 def play(compare, machine, seeds):
+    # That is the kernels with HZ=1000, on a CPU that keeps its tick.
+    machine, kernels = (("skylake", NOHZ_SIDES) if machine == "nohz"
+                        else (machine, SIDES))
     # Stock warns if a late PMI throttles an event that is stopping.
     stock, patched = compare(
         MACHINES[machine].metered(), f"differ {seeds[0]} {seeds[-1]}",
-        "differ", may_warn="stock").values()
+        "differ", kernels=kernels, may_warn=kernels[0]).values()
     return list(zip(seeds, parse(stock), parse(patched), strict=True))
 
 

@@ -1,19 +1,32 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The targets of docs/figures.md, in the model's units."""
 
+from rig.host.paths import LOGS
 from rig.machines import SIDES
-from rig.measure import bench, drain, profile
+from rig.measure import bench, drain, profile, workloads
 
 from ..names import each, named
 
 
-@named("bench/{cpu}")
-@each("cpu", bench.CPUS)
-def test_targets(cpu, part):
-    stock, patched = bench.measure(cpu).values()
-    for row in filter(lambda row: row.met, bench.ROWS):
+@named("bench/{name}")
+@each("name", bench.BENCHES)
+def test_targets(name, part):
+    figures = bench.measure(name)
+    stock, patched = figures.values()
+    (LOGS / f"bench-{name}.txt").write_text(bench.table(name, figures))
+    for row in filter(lambda row: row.met, bench.BENCHES[name].rows):
         with part(row.name):
             assert row.met(stock[row.name], patched[row.name]), row.target
+
+
+@named("bench/workloads")
+def test_workloads(part):
+    costs = workloads.measure("skylake")
+    (LOGS / "workloads.txt").write_text(workloads.table("skylake", costs))
+    for label, (stock, patched) in costs.items():
+        with part(label.replace(" ", "_")):
+            assert (0 < patched.instructions
+                    <= stock.instructions * workloads.CASES[label][2])
 
 
 @named("bench/drain/{cpu}")

@@ -10,9 +10,10 @@
  * There are two kinds of batch. A "large" one has only events whose samples
  * user space expects to be late, as with large PEBS. Any other has an event that
  * would otherwise interrupt for each sample, and must change nothing but the
- * time at which a sample arrives, by a tick at most. For that kind, the driver
- * also calls perf_batch_account() for each sample, and for each event
- * perf_batch_count() and perf_batch_ended().
+ * time at which a sample arrives, by a tick or 4 ms at most. For that kind, the
+ * driver also sets perf_held.ticks to the least of perf_batch_ticks(), and calls
+ * perf_batch_account() for each sample, and for each event perf_batch_count() and
+ * perf_batch_ended().
  */
 #ifndef _LINUX_PERF_BATCH_H
 #define _LINUX_PERF_BATCH_H
@@ -45,6 +46,7 @@ const char *perf_event_watcher(struct perf_event *event);
 const char *perf_batch_blocker(struct perf_event *event, bool large);
 unsigned int perf_batch_limit(struct perf_event *event, bool large,
 			      unsigned int sharers, unsigned int extra_size);
+unsigned int perf_batch_ticks(struct perf_event *event);
 void perf_batch_count(struct perf_event *event, unsigned int samples);
 void perf_batch_account(struct perf_event *event, u64 time);
 bool perf_batch_is_settling(struct perf_event *event);

@@ -33,11 +33,13 @@ enum perf_flush_reason {
  * struct perf_held_samples - the samples that a CPU's PMU is holding back
  * @pmu:	the PMU, if @until is not 0
  * @until:	the reasons for which pmu::flush_samples() is to be called
+ * @ticks:	with PERF_FLUSH_TICK, the number of ticks until the one that flushes
  * @in_output:	the PMU is outputting samples from its buffer just now
  */
 struct perf_held_samples {
 	struct pmu	*pmu;
 	unsigned int	until;
+	int		ticks;
 	bool		in_output;
 };
 

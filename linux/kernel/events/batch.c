@@ -141,6 +141,26 @@ void perf_batch_init(struct perf_event *event, bool large)
 	}
 }
 
+/*
+ * For how many ticks the samples of an event may wait, once it is steady. Ending
+ * a batch at each tick of 1 ms would cost more than all its samples. But
+ * throttling goes by the samples in each tick, so the event has to be far from it.
+ */
+static unsigned int perf_batch_span(struct perf_event *event)
+{
+	if (PERF_BATCH_TICKS == 1 || !event->attr.freq ||
+	    event->attr.sample_freq * 2 * PERF_BATCH_TICKS > sysctl_perf_event_sample_rate)
+		return 1;
+
+	return PERF_BATCH_TICKS;
+}
+
+/* Any other event in a batch depends on each tick to adjust its period. */
+unsigned int perf_batch_ticks(struct perf_event *event)
+{
+	return event->hw.batch.state == PERF_BATCH_STEADY ? perf_batch_span(event) : 1;
+}
+
 /* Are they within a factor of 1.5? The 1 is for a period of 1, which x86 rounds up to 2. */
 static bool perf_batch_near(u64 a, u64 b)
 {
@@ -152,7 +172,7 @@ void perf_batch_interrupted(struct perf_event *event, u64 interval)
 {
 	enum perf_batch_input input = PERF_BATCH_ON_TARGET;
 
-	if (interval > TICK_NSEC / 3)
+	if (interval > perf_batch_span(event) * (TICK_NSEC / 3))
 		input = PERF_BATCH_LONG_GAP;
 	else if (event->attr.freq &&
 		 !perf_batch_near(interval * event->attr.sample_freq, NSEC_PER_SEC))
@@ -171,32 +191,48 @@ void perf_batch_ended(struct perf_event *event, unsigned int samples)
 }
 
 /*
- * Do what the tick does to the period of a steady frequency event, but without the
- * stop and restart, which would cost as much as several of its samples. The PMU
- * is disabled. Returns false if the caller has to do it the usual way.
+ * Do what the tick does to the period of an adaptive frequency event, but without
+ * the stop and restart, which would end a batch and cost as much as several of its
+ * samples. The PMU is disabled. Returns false if the caller has to do it the usual
+ * way.
  */
 bool perf_batch_adjust_freq(struct perf_event *event)
 {
 	struct hw_perf_event *hwc = &event->hw;
-	s64 delta, period;
+	s64 delta, left, period = hwc->sample_period;
 	u64 count;
 
 	if (hwc->state & PERF_HES_STOPPED)
 		return false;
 
+	/*
+	 * Its batch goes on, and the samples will adjust the period. Have the
+	 * next tick that reads the count take it as a new start.
+	 */
+	if (PERF_BATCH_TICKS > 1 && hwc->batch.state == PERF_BATCH_STEADY &&
+	    (__this_cpu_read(perf_held.until) & PERF_FLUSH_TICK)) {
+		hwc->freq_count_stamp = S64_MAX;
+		return true;
+	}
+
 	event->pmu->read(event);
 	count = local64_read(&event->count);
 	delta = count - hwc->freq_count_stamp;
-	if (delta <= 0)
-		return false;
+	if (delta > 0)
+		period = perf_next_period(event, TICK_NSEC, delta);
 
-	/* perf_adjust_period() would cut the current period short. */
-	period = perf_next_period(event, TICK_NSEC, delta);
-	if (local64_read(&hwc->period_left) > 8 * period)
+	/* A period that has run out, or that is far too long, needs the restart. */
+	left = local64_read(&hwc->period_left);
+	if (left <= 0 || left > 8 * period)
 		return false;
 
 	hwc->freq_count_stamp = count;
 	hwc->sample_period = period;
+
+	/* The drain of a batch does this for a steady event. */
+	if (hwc->batch.state != PERF_BATCH_STEADY)
+		perf_event_update_userpage(event);
+
 	return true;
 }
 
@@ -350,7 +386,8 @@ static unsigned int perf_rate_limit(struct perf_event *event)
 {
 	unsigned int limit = perf_samples_before_throttle(event);
 	struct hw_perf_event *hwc = &event->hw;
-	u64 per_tick;
+	unsigned int ticks = perf_batch_ticks(event);
+	u64 expected;
 	s64 gap;
 
 	if (!event->attr.freq)
@@ -366,20 +403,20 @@ static unsigned int perf_rate_limit(struct perf_event *event)
 		return 0;
 
 	/* The next sample is overdue, as after a sleep, and will shorten the period. */
-	gap = local_clock() - hwc->freq_time_stamp;
+	gap = clamp_t(s64, local_clock() - hwc->freq_time_stamp, 0, ticks * TICK_NSEC);
 	if (hwc->batch.state == PERF_BATCH_STEADY &&
-	    clamp_t(s64, gap, 0, TICK_NSEC) * event->attr.sample_freq > 2ULL * NSEC_PER_SEC)
+	    gap * event->attr.sample_freq > 2ULL * NSEC_PER_SEC)
 		return 0;
 
 	/*
 	 * If samples come much faster than they should, interrupt before the
 	 * tick. An event that is not steady is only along for another's batch.
 	 */
-	per_tick = div_u64(event->attr.sample_freq, HZ);
+	expected = div_u64(ticks * event->attr.sample_freq, HZ);
 	if (hwc->batch.state != PERF_BATCH_STEADY)
-		per_tick = max(per_tick, 16);
+		expected = max(expected, 16);
 
-	return umin(limit, per_tick + per_tick / 4 + 2);
+	return umin(limit, expected + expected / 4 + 2);
 }
 
 /**

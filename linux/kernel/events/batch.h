@@ -27,7 +27,7 @@ struct perf_reader {
 /* What has happened to an event, for perf_batch_next(). */
 enum perf_batch_input {
 	/* A sample has interrupted, after an interval that was... */
-	PERF_BATCH_LONG_GAP,	/* over a third of a tick */
+	PERF_BATCH_LONG_GAP,	/* over a third of the longest batch */
 	PERF_BATCH_ON_TARGET,	/* shorter, and near what its frequency asks for */
 	PERF_BATCH_OFF_TARGET,	/* shorter, but far from that */
 	/* A batch has ended, or could not begin. */
@@ -45,6 +45,9 @@ enum perf_batch_input {
 #define PERF_BATCH_ENTRY_CREDIT		4
 #define PERF_BATCH_MAX_CREDIT		32
 #define PERF_BATCH_BACKOFF_CREDIT	(-60)
+
+/* The most ticks that a batch can last, which make 4 ms unless one is longer. */
+#define PERF_BATCH_TICKS		(HZ < 500 ? 1 : HZ / 250)
 
 /* These depend on their arguments alone, and batch_test.c tries them. */
 unsigned int perf_reader_limit(const struct perf_reader *reader, bool large);

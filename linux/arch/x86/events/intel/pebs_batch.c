@@ -205,7 +205,8 @@ void intel_pmu_pebs_set_threshold(struct cpu_hw_events *cpuc, unsigned int recor
 
 	if (records > 1) {
 		bytes = records * (x86_pmu.arch_pebs ? arch_pebs_least_size(cpuc) : bytes);
-		bytes = min(bytes, pebs_usable_size(cpuc));
+		if (bytes > x86_pmu.pebs_buffer_size / 8)
+			bytes = min(bytes, pebs_usable_size(cpuc));
 		new.thresh = bytes >> ARCH_PEBS_INDEX_WR_SHIFT;
 	}
 
@@ -337,6 +338,8 @@ static noinline void pebs_batch_begin(struct cpu_hw_events *cpuc, bool large, un
 	}
 
 	if (!large) {
+		unsigned int ticks = INT_MAX;
+
 		until |= PERF_FLUSH_SWITCH | PERF_FLUSH_TICK | PERF_FLUSH_WRITE;
 
 		for_each_pebs_counter(idx, batch->running) {
@@ -347,7 +350,10 @@ static noinline void pebs_batch_begin(struct cpu_hw_events *cpuc, bool large, un
 				pebs_set_reload(cpuc, event, pebs_reload_period(event));
 			else
 				perf_batch_ended(event, 0);
+
+			ticks = min(ticks, perf_batch_ticks(event));
 		}
+		__this_cpu_write(perf_held.ticks, ticks);
 	}
 
 	/* That PMI can still throttle the events, and nothing would end a batch of none. */

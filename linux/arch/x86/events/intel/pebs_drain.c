@@ -406,6 +406,22 @@ static inline bool pebs_as_configured(struct cpu_hw_events *cpuc, struct pebs_ba
 	       !(basic->format_group & groups & ~cpuc->active_pebs_data_cfg);
 }
 
+/* Would the first pass find the record at @next to be just like the one at @at? */
+static __always_inline bool pebs_records_alike(enum pebs_layout layout, void *at, void *next)
+{
+	struct arch_pebs_header *header = at, *next_header = next;
+	struct pebs_basic *basic = at, *next_basic = next;
+
+	if (layout == PEBS_LAYOUT_ARCH &&
+	    (header->format != next_header->format || arch_pebs_record_continued(header)))
+		return false;
+	if (layout == PEBS_LAYOUT_ADAPTIVE && (basic->format_size != next_basic->format_size ||
+					       basic->format_group != next_basic->format_group))
+		return false;
+
+	return pebs_record_status(layout, at) == pebs_record_status(layout, next);
+}
+
 /*
  * The first pass. For the second, it replaces each status that does not name
  * just the record's owners. Returns the end of the records that can be trusted.
@@ -421,6 +437,7 @@ pebs_tally_records(enum pebs_layout layout, struct cpu_hw_events *cpuc,
 	for (; at < top; at += size) {
 		enum pebs_origin origin = PEBS_FROM_EITHER;
 		enum pebs_verdict verdict;
+		unsigned int alike = 1;
 		u64 status, counters;
 		bool lost;
 
@@ -456,9 +473,19 @@ pebs_tally_records(enum pebs_layout layout, struct cpu_hw_events *cpuc,
 			continue;
 		}
 
+		/* With one event, the rest of the buffer is usually more of the same. */
+		if (layout >= PEBS_LAYOUT_SKL && counters == snap->enabled) {
+			void *first = at;
+
+			for (; at + size <= top - size; at += size, alike++) {
+				if (!pebs_records_alike(layout, first, at + size))
+					break;
+			}
+		}
+
 		tally->owners |= counters;
 		for_each_pebs_counter(idx, counters)
-			tally->owned[idx]++;
+			tally->owned[idx] += alike;
 	}
 
 	return at;
@@ -532,18 +559,17 @@ static void pebs_output_sample(struct cpu_hw_events *cpuc, struct perf_event *ev
 	intel_pmu_pebs_batch_ask(cpuc, event);
 }
 
-/* Fill out->data and out->perf_regs from the record @at. */
-static __always_inline void pebs_setup_sample(enum pebs_layout layout, struct perf_event *event,
-					      void *at, struct pebs_output *out)
+/* Fill @data and @regs from the record @at. */
+static __always_inline void
+pebs_setup_sample(enum pebs_layout layout, struct perf_event *event, struct pt_regs *iregs,
+		  void *at, struct perf_sample_data *data, struct pt_regs *regs)
 {
-	struct pt_regs *regs = &out->perf_regs.regs;
-
 	if (layout == PEBS_LAYOUT_ARCH)
-		setup_arch_pebs_sample_data(event, out->iregs, at, out->data, regs);
+		setup_arch_pebs_sample_data(event, iregs, at, data, regs);
 	else if (layout == PEBS_LAYOUT_ADAPTIVE)
-		setup_pebs_adaptive_sample_data(event, out->iregs, at, out->data, regs);
+		setup_pebs_adaptive_sample_data(event, iregs, at, data, regs);
 	else
-		setup_pebs_fixed_sample_data(event, out->iregs, at, out->data, regs);
+		setup_pebs_fixed_sample_data(event, iregs, at, data, regs);
 }
 
 /* The event's period has ended with a record. Its @time is needed in a steady batch. */
@@ -576,7 +602,7 @@ pebs_emit_record(enum pebs_layout layout, struct cpu_hw_events *cpuc, int idx, v
 	struct pid_namespace *ns;
 	u64 time = 0;
 
-	pebs_setup_sample(layout, event, at, out);
+	pebs_setup_sample(layout, event, out->iregs, at, data, regs);
 
 	if (layout >= PEBS_LAYOUT_SKL && out->steady) {
 		time = data->sample_flags & PERF_SAMPLE_TIME ? data->time :
@@ -642,7 +668,7 @@ static noinline void pebs_run_setup(enum pebs_layout layout, struct perf_run *ru
 	struct pt_regs *regs = &out->perf_regs.regs;
 	struct perf_sample_data *data = out->data;
 
-	pebs_setup_sample(layout, event, at, out);
+	pebs_setup_sample(layout, event, out->iregs, at, data, regs);
 
 	/* The defaults are those of perf_prepare_sample(). */
 	perf_run_output(run, event, &(struct perf_run_sample) {
@@ -1005,12 +1031,54 @@ out:
 		intel_pmu_pebs_batch_end(cpuc, records);
 }
 
+/*
+ * A PMI that ends no batch nearly always finds one record, which names one event
+ * that has no auto-reload. Do for that what pebs_drain() would, without its two
+ * passes. Returns false, having done nothing, in any other case.
+ */
+static __always_inline bool
+pebs_drain_lone(enum pebs_layout layout, void *at, u64 used, u64 enabled,
+		struct pt_regs *iregs, struct perf_sample_data *data)
+{
+	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
+	struct x86_perf_regs perf_regs __uninitialized;
+	struct perf_event *event;
+	u64 status;
+
+	if (layout < PEBS_LAYOUT_SKL || !iregs || cpuc->pebs_batch.held ||
+	    !used || used > x86_pmu.pebs_buffer_size / 2 ||
+	    pebs_record_size(layout, at, at + used) != used ||
+	    (layout == PEBS_LAYOUT_ADAPTIVE && !pebs_as_configured(cpuc, at)))
+		return false;
+
+	status = pebs_record_status(layout, at);
+	if (!(status & enabled) || pebs_several(status))
+		return false;
+
+	event = cpuc->events[__ffs64(status)];
+	if (!event || event->hw.reload_period || (event->hw.state & PERF_HES_STOPPED))
+		return false;
+
+	pebs_add_totals(event->pmu_private, 1, iregs);
+	cpuc->pebs_drained++;
+
+	__this_cpu_write(perf_held.in_output, true);
+	pebs_setup_sample(layout, event, iregs, at, data, &perf_regs.regs);
+	perf_event_overflow(event, data, &perf_regs.regs);
+	__this_cpu_write(perf_held.in_output, false);
+
+	intel_pmu_pebs_batch_ask(cpuc, event);
+	intel_pmu_save_and_restart(event);
+	return true;
+}
+
 static __always_inline void
 pebs_drain_ds(enum pebs_layout layout, struct pt_regs *iregs, struct perf_sample_data *data)
 {
 	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
 	struct debug_store *ds = cpuc->ds;
 	u64 used, mask;
+	void *base;
 	bool full;
 
 	if (!x86_pmu.pebs_active)
@@ -1025,9 +1093,11 @@ pebs_drain_ds(enum pebs_layout layout, struct pt_regs *iregs, struct perf_sample
 		mask &= GENMASK_ULL(MAX_PEBS_EVENTS_FMT4 - 1, 0);
 	else if (layout == PEBS_LAYOUT_ADAPTIVE || (x86_pmu.flags & PMU_FL_PEBS_ALL))
 		mask |= hybrid(cpuc->pmu, fixed_cntr_mask64) << INTEL_PMC_IDX_FIXED;
+	mask &= cpuc->pebs_drain_mask;
 
-	pebs_drain(layout, (void *)(unsigned long)ds->pebs_buffer_base, used, full,
-		   cpuc->pebs_drain_mask & mask, iregs, data);
+	base = (void *)(unsigned long)ds->pebs_buffer_base;
+	if (!pebs_drain_lone(layout, base, used, mask, iregs, data))
+		pebs_drain(layout, base, used, full, mask, iregs, data);
 }
 
 void intel_pmu_drain_pebs_core(struct pt_regs *iregs, struct perf_sample_data *data)
@@ -1054,8 +1124,8 @@ void intel_pmu_drain_arch_pebs(struct pt_regs *iregs, struct perf_sample_data *d
 {
 	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
 	union arch_pebs_index index;
+	u64 used, mask;
 	bool full;
-	u64 used;
 
 	rdmsrq(MSR_IA32_PEBS_INDEX, index.whole);
 	used = (u64)index.wr << ARCH_PEBS_INDEX_WR_SHIFT;
@@ -1069,8 +1139,9 @@ void intel_pmu_drain_arch_pebs(struct pt_regs *iregs, struct perf_sample_data *d
 		wrmsrq(MSR_IA32_PEBS_INDEX, index.whole);
 	}
 
-	pebs_drain(PEBS_LAYOUT_ARCH, cpuc->pebs_vaddr, used, full,
-		   hybrid(cpuc->pmu, arch_pebs_cap).counters & cpuc->pebs_drain_mask, iregs, data);
+	mask = hybrid(cpuc->pmu, arch_pebs_cap).counters & cpuc->pebs_drain_mask;
+	if (!pebs_drain_lone(PEBS_LAYOUT_ARCH, cpuc->pebs_vaddr, used, mask, iregs, data))
+		pebs_drain(PEBS_LAYOUT_ARCH, cpuc->pebs_vaddr, used, full, mask, iregs, data);
 }
 
 /*
