@@ -5,6 +5,9 @@
 
 #include "sample_rate.h"
 
+#define MODEL_READS	0x40007f0b
+#define MODEL_PROFILE	0x40007f0c
+
 /* What perf record -e cycles:pp asks for. */
 static inline struct perf_event_attr cycles_attr(uint64_t freq)
 {

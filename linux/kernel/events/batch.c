@@ -191,6 +191,23 @@ void perf_batch_ended(struct perf_event *event, unsigned int samples)
 }
 
 /*
+ * Ticks have passed in a batch without adjusting the period. The samples have made
+ * up for those before them. Take one step for each tick since the last sample.
+ */
+static void perf_batch_catch_up(struct perf_event *event)
+{
+	struct hw_perf_event *hwc = &event->hw;
+	s64 count = hwc->last_period - local64_read(&hwc->period_left);
+	s64 quiet = local_clock() - hwc->freq_time_stamp;
+
+	for (int i = 1; i <= PERF_BATCH_TICKS && count > 0 && quiet >= i * TICK_NSEC; i++)
+		hwc->sample_period = perf_next_period(event, quiet, count);
+
+	if (quiet >= TICK_NSEC)
+		perf_event_update_userpage(event);
+}
+
+/*
  * Do what the tick does to the period of an adaptive frequency event, but without
  * the stop and restart, which would end a batch and cost as much as several of its
  * samples. The PMU is disabled. Returns false if the caller has to do it the usual
@@ -205,32 +222,38 @@ bool perf_batch_adjust_freq(struct perf_event *event)
 	if (hwc->state & PERF_HES_STOPPED)
 		return false;
 
-	/*
-	 * Its batch goes on, and the samples will adjust the period. Have the
-	 * next tick that reads the count take it as a new start.
-	 */
+	/* The batch goes on, and so the counter cannot be read. */
 	if (PERF_BATCH_TICKS > 1 && hwc->batch.state == PERF_BATCH_STEADY &&
 	    (__this_cpu_read(perf_held.until) & PERF_FLUSH_TICK)) {
-		hwc->freq_count_stamp = S64_MAX;
+		hwc->freq_count_stamp = PERF_BATCH_TICK_PASSED;
 		return true;
 	}
 
 	event->pmu->read(event);
 	count = local64_read(&event->count);
+	if (perf_batch_passed_tick(event)) {
+		perf_batch_catch_up(event);
+		hwc->freq_count_stamp = count;
+		return true;
+	}
+
 	delta = count - hwc->freq_count_stamp;
 	if (delta > 0)
 		period = perf_next_period(event, TICK_NSEC, delta);
 
-	/* A period that has run out, or that is far too long, needs the restart. */
+	/*
+	 * The restart is needed for a period that has run out, is far too long, or
+	 * may be more than the counter holds.
+	 */
 	left = local64_read(&hwc->period_left);
-	if (left <= 0 || left > 8 * period)
+	if (left <= 0 || left > 8 * period || left > S32_MAX)
 		return false;
 
 	hwc->freq_count_stamp = count;
 	hwc->sample_period = period;
 
-	/* The drain of a batch does this for a steady event. */
-	if (hwc->batch.state != PERF_BATCH_STEADY)
+	/* The output of samples does this too, if they are frequent. */
+	if (delta < 2 * period)
 		perf_event_update_userpage(event);
 
 	return true;

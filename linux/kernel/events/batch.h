@@ -46,8 +46,16 @@ enum perf_batch_input {
 #define PERF_BATCH_MAX_CREDIT		32
 #define PERF_BATCH_BACKOFF_CREDIT	(-60)
 
-/* The most ticks that a batch can last, which make 4 ms unless one is longer. */
+/* The most ticks that a batch can last: as many as fit in 4 ms, or one. */
 #define PERF_BATCH_TICKS		(HZ < 500 ? 1 : HZ / 250)
+
+/* In hw.freq_count_stamp: the last tick came in a batch, and did not read the count. */
+#define PERF_BATCH_TICK_PASSED		S64_MAX
+
+static inline bool perf_batch_passed_tick(struct perf_event *event)
+{
+	return PERF_BATCH_TICKS > 1 && event->hw.freq_count_stamp == PERF_BATCH_TICK_PASSED;
+}
 
 /* These depend on their arguments alone, and batch_test.c tries them. */
 unsigned int perf_reader_limit(const struct perf_reader *reader, bool large);

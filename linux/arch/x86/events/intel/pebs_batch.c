@@ -205,6 +205,7 @@ void intel_pmu_pebs_set_threshold(struct cpu_hw_events *cpuc, unsigned int recor
 
 	if (records > 1) {
 		bytes = records * (x86_pmu.arch_pebs ? arch_pebs_least_size(cpuc) : bytes);
+		/* Much more than an eighth is usable, even with the largest records. */
 		if (bytes > x86_pmu.pebs_buffer_size / 8)
 			bytes = min(bytes, pebs_usable_size(cpuc));
 		new.thresh = bytes >> ARCH_PEBS_INDEX_WR_SHIFT;

@@ -1045,8 +1045,11 @@ pebs_drain_lone(enum pebs_layout layout, void *at, u64 used, u64 enabled,
 	struct perf_event *event;
 	u64 status;
 
-	if (layout < PEBS_LAYOUT_SKL || !iregs || cpuc->pebs_batch.held ||
-	    !used || used > x86_pmu.pebs_buffer_size / 2 ||
+	if (layout < PEBS_LAYOUT_SKL || !iregs || cpuc->pebs_batch.held)
+		return false;
+
+	/* With at most half of it in use, the buffer was not full, nor its index wild. */
+	if (!used || used > x86_pmu.pebs_buffer_size / 2 ||
 	    pebs_record_size(layout, at, at + used) != used ||
 	    (layout == PEBS_LAYOUT_ADAPTIVE && !pebs_as_configured(cpuc, at)))
 		return false;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * For an event in frequency mode or with wakeup_events, batching may change when
- * a sample arrives, by at most a tick, and nothing else. So each of these tests
- * passes on a kernel that does not batch such events at all.
+ * a sample arrives, by at most a tick or 4 ms, and nothing else. So each of these
+ * tests passes on a kernel that does not batch such events at all.
  */
 #define _GNU_SOURCE
 

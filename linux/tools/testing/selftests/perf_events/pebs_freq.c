@@ -283,17 +283,15 @@ static uint64_t work_until_tick(void)
 /* By the length of a tick, as the CPU that keeps the time may be late with its own. */
 TEST_F(pebs_freq, in_ring_by_next_tick)
 {
-	struct timespec tick;
 	uint64_t done, base;
 
-	MUST(clock_getres(CLOCK_MONOTONIC_COARSE, &tick));
 	start(self, variant->cpu_wide);
 	for (int i = 0; i < 10; i++) {
 		base = event_count(&self->event);
 		collect(self);
 		done = 3 * self->totals.max_period;
 		branches(gettid(), done);
-		work_for(tick.tv_nsec + MS / 4);
+		work_for(ticks(1) + MS / 4);
 		collect(self);
 		EXPECT_GE(self->totals.periods + unsampled(self) * self->totals.max_period,
 			  base + done);

@@ -23,8 +23,6 @@
 #define MODEL_RECORD_OWNERS	0x40007f08
 #define MODEL_SELECTOR		0x40007f09
 #define MODEL_DISARMED		0x40007f0a
-#define MODEL_READS		0x40007f0b
-#define MODEL_PROFILE		0x40007f0c
 #define MODEL_COUNTERS		36
 
 /* The running totals of the current CPU. */
