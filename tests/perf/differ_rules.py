@@ -76,6 +76,11 @@ def sample_faults(stock: Seen, patched: Seen, old: Figures,
     timed = old["freq"] or throttled or not old["user_only"]
     due = taken(old) * min(1, patched.whole["took"] / stock.whole["took"]
                            if timed else 1)
+    # The kernel's own events are fewer, by no more than its instructions are.
+    if not old["freq"] and not old["user_only"]:
+        saved = min(old["count"] - new["count"],
+                    stock.whole["insns"] - patched.whole["insns"])
+        due = min(due, taken(old) * (1 - saved / max(1, old["count"])))
     # The reader's own work is sampled too, and a frequency is never exact.
     # A throttled event can have begun one more tick on stock.
     slack = 4 + (stock.whole["max_rate"] * TICK // 10**9

@@ -60,22 +60,26 @@ static inline struct perf_event_attr untimed_freq_attr(uint64_t freq)
 	return attr;
 }
 
+/* Only a frequency event keeps the tick of a nohz_full CPU going. */
+static inline bool tick_can_stop(void)
+{
+	int fd = open("/sys/devices/system/cpu/nohz_full", O_RDONLY);
+	char full = 0;
+
+	if (fd >= 0) {
+		MUST(read(fd, &full, 1));
+		close(fd);
+	}
+	return isdigit(full);
+}
+
 /* Could an event with these plain fields batch on this CPU? */
 static inline bool can_batch(const struct perf_event_attr *attr)
 {
-	char full[8] = "";
-	int fd;
-
 	if (!attr->freq && (attr->watermark || !attr->wakeup_events))
 		return true;
 
-	/* Only a frequency event keeps the tick of a nohz_full CPU going. */
-	fd = open("/sys/devices/system/cpu/nohz_full", O_RDONLY);
-	if (fd >= 0) {
-		MUST(read(fd, full, 1));
-		close(fd);
-	}
-	return pebs_status_is_exact() && (attr->freq || !isdigit(full[0]));
+	return pebs_status_is_exact() && (attr->freq || !tick_can_stop());
 }
 
 /* The last CPU that we may move to, other than this one, or -1. */

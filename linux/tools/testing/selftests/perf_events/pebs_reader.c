@@ -478,6 +478,9 @@ TEST_F(reader, batches_are_throttled)
 /* The interrupts that a watermark asks for do not count against the limit. */
 TEST_F(reader, watermark_is_not_throttled)
 {
+	if (tick_can_stop())
+		SKIP(return, "without a tick, the interrupts add up to a throttle at any rate");
+
 	set_rate_limit(2000, 0);
 	self->attr.watermark = 1;
 	self->attr.wakeup_watermark = 200;
@@ -490,6 +493,9 @@ TEST_F(reader, watermark_gives_way)
 {
 	uint64_t before = pmis(), first_record = model_records();
 	struct event event;
+
+	if (tick_can_stop())
+		SKIP(return, "without a tick, the interrupts add up to a throttle at any rate");
 
 	set_rate_limit(HIGH_RATE, 25);
 	self->attr.sample_period = 1000 * slowdown();
