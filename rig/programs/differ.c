@@ -470,8 +470,14 @@ static void play(int seed)
 	pthread_join(thread, NULL);
 	after = model_read();
 
-	for (int i = 0; i < p.nr_rings; i++)
+	for (int i = 0; i < p.nr_rings; i++) {
+		uint64_t fill = p.rings[i].fill;
+
 		look(&p.rings[i]);
+		/* What has come since a prompt reader stopped says nothing of its wakeups. */
+		if (p.habit == PROMPT)
+			p.rings[i].fill = fill;
+	}
 	report(seed, after.pmis - before.pmis, after.kernel_insns - before.kernel_insns,
 	       masked_pmis() - masked);
 	while (nr--)

@@ -185,26 +185,30 @@ void perf_batch_interrupted(struct perf_event *event, u64 interval)
 void perf_batch_ended(struct perf_event *event, unsigned int samples)
 {
 	struct hw_perf_event *hwc = &event->hw;
-	bool drifted = event->attr.freq && !perf_batch_near(hwc->sample_period, hwc->last_period);
+	u64 was = hwc->last_period, now = hwc->sample_period;
+	bool drifted = false;
+
+	/*
+	 * A batch runs on the period that it began with. After a fall of the rate
+	 * it has few samples to move that, so a small fall has to be enough.
+	 */
+	if (event->attr.freq)
+		drifted = !perf_batch_near(now, was) || (samples && 10 * (now + 1) < 9 * was);
 
 	perf_batch_input(event, drifted ? PERF_BATCH_DRIFTED : PERF_BATCH_ENDED, samples);
 }
 
 /*
- * Ticks have passed in a batch without adjusting the period. The samples have made
- * up for those before them. Take one step for each tick since the last sample.
+ * Ticks have passed in a batch without adjusting the period. Take a step for each
+ * that is likely to have fallen into @nsec, in which there were @count events.
  */
-static void perf_batch_catch_up(struct perf_event *event)
+void perf_batch_catch_up(struct perf_event *event, s64 nsec, s64 count)
 {
-	struct hw_perf_event *hwc = &event->hw;
-	s64 count = hwc->last_period - local64_read(&hwc->period_left);
-	s64 quiet = local_clock() - hwc->freq_time_stamp;
-
-	for (int i = 1; i <= PERF_BATCH_TICKS && count > 0 && quiet >= i * TICK_NSEC; i++)
-		hwc->sample_period = perf_next_period(event, quiet, count);
-
-	if (quiet >= TICK_NSEC)
-		perf_event_update_userpage(event);
+	for (int i = 0; i < PERF_BATCH_TICKS && count > 0; i++) {
+		if (nsec < i * TICK_NSEC + TICK_NSEC / 2)
+			break;
+		event->hw.sample_period = perf_next_period(event, nsec, count);
+	}
 }
 
 /*
@@ -231,8 +235,15 @@ bool perf_batch_adjust_freq(struct perf_event *event)
 
 	event->pmu->read(event);
 	count = local64_read(&event->count);
+	left = local64_read(&hwc->period_left);
+
+	/* perf_batch_account() has caught up as far as the last sample. */
 	if (perf_batch_passed_tick(event)) {
-		perf_batch_catch_up(event);
+		s64 quiet = local_clock() - hwc->freq_time_stamp;
+
+		perf_batch_catch_up(event, quiet, hwc->last_period - left);
+		if (quiet >= TICK_NSEC)
+			perf_event_update_userpage(event);
 		hwc->freq_count_stamp = count;
 		return true;
 	}
@@ -245,8 +256,7 @@ bool perf_batch_adjust_freq(struct perf_event *event)
 	 * The restart is needed for a period that has run out, is far too long, or
 	 * may be more than the counter holds.
 	 */
-	left = local64_read(&hwc->period_left);
-	if (left <= 0 || left > 8 * period || left > S32_MAX)
+	if (left <= 0 || (delta > 0 && left > 8 * period) || left > S32_MAX)
 		return false;
 
 	hwc->freq_count_stamp = count;

@@ -66,6 +66,7 @@ struct perf_batch perf_batch_next(struct perf_batch batch, enum perf_batch_input
 void perf_batch_input(struct perf_event *event, enum perf_batch_input input,
 		      unsigned int samples);
 void perf_batch_interrupted(struct perf_event *event, u64 interval);
+void perf_batch_catch_up(struct perf_event *event, s64 nsec, s64 count);
 bool perf_batch_adjust_freq(struct perf_event *event);
 
 /* flush.c */

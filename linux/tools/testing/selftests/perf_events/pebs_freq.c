@@ -521,6 +521,26 @@ TEST_F(pebs_freq, rdpmc)
 	}
 }
 
+/* At a low frequency it is the tick that last updated the user page, not a sample. */
+TEST_F(pebs_freq, rdpmc_between_samples)
+{
+	struct perf_event_attr attr = freq_attr(50);
+	struct event event = event_open(&attr, variant->cpu_wide);
+
+	if (!event.page->cap_user_rdpmc)
+		SKIP(return, "needs RDPMC to be enabled in sysfs");
+
+	event_enable(&event);
+	for (int i = 0; i < 20; i++) {
+		uint64_t count;
+
+		work_for(ticks(1));
+		count = user_count(event.page);
+		EXPECT_LT(distance(count, event_count(&event)), 100000);
+	}
+	event_close(&event);
+}
+
 /* The first RDPMC faults, to end batching. Any other such fault is still fatal. */
 TEST_F(pebs_freq, other_fault)
 {
