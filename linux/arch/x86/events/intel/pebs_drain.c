@@ -475,12 +475,13 @@ pebs_tally_records(enum pebs_layout layout, struct cpu_hw_events *cpuc,
 
 		/* With one event, the rest of the buffer is usually more of the same. */
 		if (layout >= PEBS_LAYOUT_SKL && counters == snap->enabled) {
-			void *first = at;
+			void *next = at + size, *last = top - size;
 
-			for (; at + size <= top - size; at += size, alike++) {
-				if (!pebs_records_alike(layout, first, at + size))
-					break;
-			}
+			while (next <= last && pebs_records_alike(layout, at, next))
+				next += size;
+
+			alike = (unsigned int)(next - at) / size;
+			size *= alike;
 		}
 
 		tally->owners |= counters;
@@ -1048,9 +1049,8 @@ pebs_drain_lone(enum pebs_layout layout, void *at, u64 used, u64 enabled,
 	if (layout < PEBS_LAYOUT_SKL || !iregs || cpuc->pebs_batch.held)
 		return false;
 
-	/* With at most half of it in use, the buffer was not full, nor its index wild. */
-	if (!used || used > x86_pmu.pebs_buffer_size / 2 ||
-	    pebs_record_size(layout, at, at + used) != used ||
+	/* From format 3 on, a page is far from the end of the buffer. */
+	if (!used || used > PAGE_SIZE || pebs_record_size(layout, at, at + used) != used ||
 	    (layout == PEBS_LAYOUT_ADAPTIVE && !pebs_as_configured(cpuc, at)))
 		return false;
 
@@ -1070,7 +1070,10 @@ pebs_drain_lone(enum pebs_layout layout, void *at, u64 used, u64 enabled,
 	perf_event_overflow(event, data, &perf_regs.regs);
 	__this_cpu_write(perf_held.in_output, false);
 
-	intel_pmu_pebs_batch_ask(cpuc, event);
+	/* With no auto-reload, the next batch cannot be a large one. */
+	if (event->hw.batch.state == PERF_BATCH_STEADY)
+		cpuc->pebs_batch.due = true;
+
 	intel_pmu_save_and_restart(event);
 	return true;
 }
