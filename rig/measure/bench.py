@@ -110,7 +110,7 @@ BENCHES = {
     "icelake": Bench("On the icelake model", "icelake",
                      sample_rows(0.33, 0.135, 0.09, 0.135, 0.75) + OTHER_ROWS),
     "nohz": Bench("Hardened, HZ=1000, on the skylake model", "skylake",
-                  sample_rows(0.6, 0.2, 0.12, 0.15, 0.8), NOHZ_SIDES,
+                  sample_rows(0.35, 0.2, 0.11, 0.12, 0.75), NOHZ_SIDES,
                   "bench samples"),
 }
 

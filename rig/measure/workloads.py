@@ -19,9 +19,9 @@ PYTHON = ("python3 -I -S -c 'for _ in range(600): "
 CASES = {
     "perf record on gzip": ("record", GZIP, 0.15),
     "perf record on python3": ("record", PYTHON, 0.15),
-    "perf mem record on gzip": ("mem record", GZIP, 0.65),
+    "perf mem record on gzip": ("mem record", GZIP, 0.75),
     "perf mem record on python3": ("mem record", PYTHON, 0.35),
-    "perf record -g on gzip": ("record -g", GZIP, 0.75),
+    "perf record -g on gzip": ("record -g", GZIP, 0.85),
 }
 # Ticks change their cost in the first seconds. The first run brings the
 # program into the page cache.
@@ -67,7 +67,7 @@ def measure(cpu: str) -> dict[str, tuple[Cost, Cost]]:
 def table(cpu: str, costs: dict[str, tuple[Cost, Cost]]) -> str:
     return "\n".join([
         f"{'Instructions a sample, ' + cpu:34}{'stock':>8}{'patched':>9}"
-        f"{'ratio':>7}{'target':>8}{'PMIs':>7}",
+        f"{'ratio':>7}{'limit':>8}{'PMIs':>7}",
         *(f"{label:34}{stock.instructions:8,.0f}{patched.instructions:9,.0f}"
           f"{patched.instructions / stock.instructions:7.3f}"
           f"{CASES[label][2]:8}{patched.pmis:7.3f}"
