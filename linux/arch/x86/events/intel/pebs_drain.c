@@ -474,7 +474,7 @@ pebs_tally_records(enum pebs_layout layout, struct cpu_hw_events *cpuc,
 		}
 
 		/* With one event, the rest of the buffer is usually more of the same. */
-		if (layout >= PEBS_LAYOUT_SKL && counters == snap->enabled) {
+		if (layout >= PEBS_LAYOUT_SKL && at + size < top && counters == snap->enabled) {
 			void *next = at + size, *last = top - size;
 
 			while (next <= last && pebs_records_alike(layout, at, next))
@@ -616,7 +616,7 @@ pebs_emit_record(enum pebs_layout layout, struct cpu_hw_events *cpuc, int idx, v
 	if (ns == out->ids_ns)
 		data->sample_flags |= PERF_SAMPLE_TID;
 
-	if (out->steady || (out->held && !last))
+	if (out->steady || (out->held && !(last && pebs_in_pmi(out->iregs))))
 		perf_event_output(event, data, regs);
 	else
 		pebs_output_sample(cpuc, event, last, out);
