@@ -972,6 +972,7 @@ static noinline void pebs_restart_skipped(struct cpu_hw_events *cpuc, u64 counte
 {
 	int idx;
 
+	cpuc->pebs_full = false;
 	for_each_pebs_counter(idx, counters) {
 		struct perf_event *event = cpuc->events[idx];
 		u64 beyond = rdpmc(event->hw.event_base_rdpmc);
@@ -1009,7 +1010,7 @@ pebs_drain(enum pebs_layout layout, void *base, u64 used, bool full, u64 enabled
 		.counting[PEBS_FROM_USER]	= cpuc->pebs_user & enabled,
 		.counting[PEBS_FROM_KERNEL]	= cpuc->pebs_kernel & enabled,
 	};
-	struct pebs_tally tally = {};
+	struct pebs_tally tally __uninitialized;
 	bool steady = cpuc->pebs_batch.held && cpuc->pebs_batch.steady;
 	unsigned int records = 0;
 	void *top = base;
@@ -1028,6 +1029,8 @@ pebs_drain(enum pebs_layout layout, void *base, u64 used, bool full, u64 enabled
 
 	if (!iregs)
 		iregs = &pebs_dummy_iregs;
+
+	memset(&tally, 0, snap.exact ? offsetof(struct pebs_tally, overruled) : sizeof(tally));
 
 	/* With a wild index, there is no telling new records from old ones. */
 	if (likely(used <= x86_pmu.pebs_buffer_size))
@@ -1058,6 +1061,7 @@ pebs_drain(enum pebs_layout layout, void *base, u64 used, bool full, u64 enabled
 			restart |= BIT_ULL(idx);
 	}
 
+	cpuc->pebs_full = full;
 	if (steady)
 		start = sched_clock();
 	pebs_emit_records(layout, cpuc, base, top, &tally, iregs, data);
@@ -1083,7 +1087,7 @@ pebs_drain(enum pebs_layout layout, void *base, u64 used, bool full, u64 enabled
 	if (!snap.exact && others)
 		pebs_restart_stalled(cpuc, others, &tally, iregs);
 
-	if (unlikely(full))
+	if (unlikely(cpuc->pebs_full))
 		pebs_restart_skipped(cpuc, enabled);
 
 out:

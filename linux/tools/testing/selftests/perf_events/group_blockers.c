@@ -45,7 +45,7 @@ struct target {
 	unsigned long flags;
 };
 
-static const struct target this_task = { 0, -1 };
+static const struct target this_task = { 0, -1 }, cpu1 = { -1, 1 };
 
 /* An event for a general counter, on any CPU. */
 static struct perf_event_attr branch_attr(void)
@@ -608,20 +608,38 @@ TEST_F(group, haswell_eight)
 	}
 }
 
-/* Going offline breaks up a CPU's groups for good. None of the events can lead. */
-TEST_F(group, unplugged_leader)
+/* Open a group of two on CPU 1, and take that CPU offline and back. */
+static int unplugged_pair(struct __test_metadata *_metadata, FIXTURE_DATA(group) * self)
 {
-	const struct target cpu1 = { -1, 1 };
 	int leader = open_event(branch_attr(), cpu1, -1);
 
 	if (leader < 0 || first_char(CPU1_ONLINE) != '1')
-		SKIP(return, "needs a CPU 1 that has this PMU and can go offline");
+		SKIP(return -1, "needs a CPU 1 that has this PMU and can go offline");
 
 	ASSERT_EQ(open_event(branch_attr(), cpu1, leader), leader + 1);
 	self->unplugged = true;
 	ASSERT_TRUE(write_char(CPU1_ONLINE, '0'));
 	ASSERT_TRUE(write_char(CPU1_ONLINE, '1'));
+	return leader;
+}
 
+TEST_F(group, unplugged)
+{
+	int leader = unplugged_pair(_metadata, self);
+
+	if (leader < 0)
+		return;
+	EXPECT_KEY(leader, "blocker", "offline");
+	EXPECT_KEY(leader + 1, "blocker", "offline");
+}
+
+/* Going offline breaks up a CPU's groups for good. None of the events can lead. */
+TEST_F(group, unplugged_leader)
+{
+	int leader = unplugged_pair(_metadata, self);
+
+	if (leader < 0)
+		return;
 	for (int old = leader; old <= leader + 1; old++) {
 		int sibling = open_event(branch_attr(), cpu1, old);
 		int error = sibling < 0 ? errno : 0;
@@ -629,7 +647,6 @@ TEST_F(group, unplugged_leader)
 		/* Should it open, it must not outlive its leader. */
 		close(sibling);
 		EXPECT_EQ(error, ENODEV);
-		EXPECT_KEY(old, "blocker", "offline");
 	}
 	EXPECT_TRUE(has_run(start_group(branch_attr(), cpu1, 2)));
 }

@@ -657,13 +657,10 @@ TEST_F(pebs_demux, sibling_in_drain)
 
 static void branch_for_ticks(int ticks)
 {
-	struct timespec last = {}, now;
-
-	while (ticks >= 0) {
+	for (uint64_t last = 0, now; ticks >= 0; last = now) {
 		branches(0, 10 * PERIOD);
-		clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-		ticks -= now.tv_nsec != last.tv_nsec;
-		last = now;
+		now = clock_ns(CLOCK_MONOTONIC_COARSE);
+		ticks -= now != last;
 	}
 }
 

@@ -233,8 +233,10 @@ TEST_F(pebs_freq, rate_steps)
 	EXPECT_LE(distance(collect(self), due), due / 4);
 
 	work_for(WARM_UP);
+	event_count(&self->event);
 	collect(self);
 	work_for(50 * MS);
+	event_count(&self->event);
 	EXPECT_LE(distance(collect(self), due), due / 4);
 }
 

@@ -33,11 +33,10 @@ FIXTURE_TEARDOWN_PARENT(pebs_overrun)
  * The buffer fills, and the CPU neither writes a record nor reloads the counter.
  * Still each period must end in a sample or be reported lost, and be counted.
  */
-TEST_F(pebs_overrun, full_buffer)
+static void fill_buffer(struct __test_metadata *_metadata, struct totals *t, bool throttled)
 {
 	struct perf_event_attr attr = period_attr(3);
 	uint64_t loops = RECORDS * attr.sample_period, count;
-	struct totals *t = &self->totals;
 	struct event event;
 
 	sample_owner(&attr);
@@ -53,8 +52,20 @@ TEST_F(pebs_overrun, full_buffer)
 	EXPECT_LE(distance((t->samples + t->lost_samples) * attr.sample_period, count),
 		  count / 100);
 	/* On the model, the reload after a record wipes one event at most. */
-	if (on_model())
+	if (on_model() && !throttled)
 		EXPECT_GE(count + t->samples, loops);
+}
+
+TEST_F(pebs_overrun, full_buffer)
+{
+	fill_buffer(_metadata, &self->totals, false);
+}
+
+/* The drain of the full buffer stops the event, and must still report its losses. */
+TEST_F(pebs_overrun, full_buffer_throttled)
+{
+	set_rate_limit(1, 0);
+	fill_buffer(_metadata, &self->totals, true);
 }
 
 /* This event loses nothing with a PMI for each record, so nor may it in a batch. */

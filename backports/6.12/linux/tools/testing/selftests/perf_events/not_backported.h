@@ -3,22 +3,26 @@
  * Skip the tests of changes that this kernel does not have. The Makefile includes
  * this in each of our programs, so that their source is that of later kernels.
  */
+#include <fnmatch.h>
+
 #include "kselftest_harness.h"
 
 #define TWO_PASSES	"the two-pass PEBS drain"
 
 static const struct {
-	const char *fixture, *test, *needs;
+	const char *fixture, *tests, *needs;
 } not_backported[] = {
 	{ "pebs_demux", "in_order", TWO_PASSES },
 	{ "pebs_demux", "user_and_kernel", TWO_PASSES },
+	{ "group", "!(unplugged_leader)", "the work on groups" },
+	{ "true_counts", "!(child_*|fork_*)", "the work on the core's times and ids" },
 };
 
 static const char *what_it_needs(const struct __test_metadata *t)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(not_backported); i++) {
 		if (!strcmp(not_backported[i].fixture, t->fixture->name) &&
-		    !strcmp(not_backported[i].test, t->name))
+		    !fnmatch(not_backported[i].tests, t->name, FNM_EXTMATCH))
 			return not_backported[i].needs;
 	}
 	return NULL;
