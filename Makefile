@@ -2,7 +2,7 @@
 # Every target is a function in rig/commands/targets.py: see `make help`.
 
 TARGETS := help demo test test-all bench audit run shell tree refresh \
-	series deb hwcheck stress reverts clean clean-cache
+	series deb test-deb hwcheck stress reverts clean clean-cache
 VARIABLES := BASE KSRC QEMU_SRC CPU KERNEL SMP MODEL IRQ CMD SHARE TIMEOUT T \
 	PERFMON CONFIG SEED MINUTES
 PYTHON := /usr/bin/python3

@@ -14,9 +14,12 @@ from rig.vm import guest
 from .names import USUAL, matches, name_of, rank
 from .report import Report
 
+# Each of these markers has a make target of its own.
+APART = ("packaged", "reverts")
+
 
 def pytest_addoption(parser):
-    parser.addoption("--suite", choices=("usual", "all", "reverts"),
+    parser.addoption("--suite", choices=("usual", "all", *APART),
                      default="usual", help="the marker of the tests to run")
     parser.addoption("--only", default="", help="as T= for make test")
     parser.addoption("--tree", default="",
@@ -37,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
     """A pattern that names none of the usual tests can name the others."""
     for item in items:
         item.user_properties.append(("name", name_of(item)))
-        if not item.get_closest_marker("reverts"):
+        if not any(map(item.get_closest_marker, APART)):
             item.add_marker("all")
         if rank(name_of(item)) < len(USUAL):
             item.add_marker("usual")
@@ -45,7 +48,9 @@ def pytest_collection_modifyitems(config, items):
     config.names = list(map(name_of, items))
     # The other tests are of what a backport lacks.
     if LINUX.original:
-        items[:] = [item for item in items if item.get_closest_marker("usual")]
+        items[:] = [item for item in items
+                    if item.get_closest_marker("usual")
+                    or item.get_closest_marker("packaged")]
     chosen = [item for item in items
               if matches(name_of(item), config.option.only)]
     for suite in (config.option.suite, "all"):

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from ..host import debian
-from ..host.cache import exclusive, staged
+from ..host.cache import cached, exclusive, staged
 from ..host.proc import RigError, attempt, need_space, output, step, user_path
 from ..series import trees
 from ..series.projects import LINUX, version_of
@@ -59,11 +59,13 @@ def kernel_packages(config: bytes, target: Path) -> None:
     # kbuild's own version has a commit id, by which apt would sort.
     release = version_of(LINUX, LINUX.tree, str(LINUX.tree))
     version = f"{release}.{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-1"
+    # With debug information, the objects would push all else out of ccache,
+    # and xz would take long over their gigabytes.
     step("Building the kernel packages",
          ["make", kbuild.JOBS, f"O={obj}", "LOCALVERSION=-truecount",
           f"KDEB_PKGVERSION={version}", "KDEB_CHANGELOG_DIST=unstable",
-          "bindeb-pkg"], LINUX.tree,
-         {"CCACHE_BASEDIR": str(LINUX.tree.parent),
+          "KDEB_COMPRESS=zstd", "bindeb-pkg"], LINUX.tree,
+         {"CCACHE_DISABLE": "1",
           "KBUILD_BUILD_USER": "truecount", "KBUILD_BUILD_HOST": "localhost"})
     # Its linux-libc-dev would replace Debian's, and has nothing of ours.
     for package in obj.parent.glob("linux-[ih]*.deb"):
@@ -90,6 +92,16 @@ def perf_package(version: str, target: Path) -> None:
         version=version, depends=depends.strip().partition("=")[2]))
     output(["chmod", "-R", "u=rwX,go=rX", root])
     output(["dpkg-deb", "--root-owner-group", "--build", root, target])
+
+
+def kernel_image(folder: Path) -> Path:
+    """The kernel out of the package in `folder`."""
+    package = min(folder.glob("linux-image-*-truecount_*.deb"), default=None)
+    if not package:
+        raise RigError(f"{folder} has no kernel. Run 'make deb' first.")
+    return next(cached("packaged-kernel", [package.name], lambda to: output([
+        "sh", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar -xC "$1" ./boot',
+        package, to])).glob("boot/vmlinuz-*"))
 
 
 def build(config: bytes, target: Path) -> list[Path]:

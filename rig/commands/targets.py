@@ -12,7 +12,7 @@ from ..audit import event_lists, report
 from ..build import deb, hwcheck, programs
 from ..host import debian
 from ..host.cache import LOCKS, exclusive
-from ..host.paths import BUILD, CACHE, LOGS, ROOT
+from ..host.paths import BUILD, CACHE, LOGS, PACKAGES, ROOT
 from ..host.proc import CORES, RigError, say
 from ..machines import ARM_CPUS, X86
 from ..measure import (arm, bench, drain, everyday, functions, plot, stress,
@@ -145,7 +145,7 @@ def run_stress() -> None:
 def make_deb() -> None:
     """write build/deb/: Debian packages of the patched kernel and perf"""
     for path in deb.build(deb.read_config(variables.get("CONFIG")),
-                          BUILD / "deb"):
+                          PACKAGES):
         print(path.relative_to(ROOT))
 
 
@@ -184,6 +184,12 @@ def test() -> None:
 def test_all() -> None:
     """run those, and more machines, kernels and configurations"""
     pytest("all", variables.get("T"))
+
+
+def test_deb() -> None:
+    """run the selftests on the kernel in build/deb/"""
+    deb.kernel_image(PACKAGES)
+    pytest("packaged", f"packaged/{variables.get('T')}")
 
 
 def reverts() -> None:
@@ -231,6 +237,7 @@ TARGETS: dict[str, Callable[[], None]] = {
     "demo": run_demo, "test": test, "test-all": test_all, "bench": run_bench,
     "audit": run_audit, "run": run, "shell": shell, "tree": make_trees,
     "refresh": refresh, "series": series, "deb": make_deb,
-    "hwcheck": make_hwcheck, "stress": run_stress, "reverts": reverts,
-    "clean": clean, "clean-cache": clean_cache, "help": show_help,
+    "test-deb": test_deb, "hwcheck": make_hwcheck, "stress": run_stress,
+    "reverts": reverts, "clean": clean, "clean-cache": clean_cache,
+    "help": show_help,
 }

@@ -23,8 +23,9 @@ VARIABLES = {
     "KSRC": ("", 'your own tree or tarball of that release, or "debian" (the '
              "default); a tree keeps its source until told"),
     "QEMU_SRC": ("", 'your own QEMU 10.0.y tree or tarball, or "debian"'),
-    "T": ("test test-all reverts", "only these tests, such as T=model/skylake;"
-          " for reverts, only the patches with this in their names"),
+    "T": ("test test-all test-deb reverts", "only these tests, such as "
+          "T=model/skylake; for test-deb, MACHINE/PROGRAM; for reverts, only "
+          "the patches with this in their names"),
     "PERFMON": ("audit", "a checkout of intel/perfmon, in place of Linux's "
                 "lists"),
     "CONFIG": ("deb", "a kernel configuration (default: the running one)"),

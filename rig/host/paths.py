@@ -9,6 +9,7 @@ RIG = ROOT / "rig"
 PROGRAMS = RIG / "programs"
 BUILD = ROOT / "build"
 LOGS = BUILD / "logs"
+PACKAGES = BUILD / "deb"
 # Shared by every clone. Each entry is named after what it was made from.
 CACHE = Path(os.path.realpath(os.environ.get("XDG_CACHE_HOME")
                               or Path.home() / ".cache")) / "truecount"

@@ -71,12 +71,16 @@ def launch(argv: list[str], timeout: float | None, capture: bool = True,
 
 
 class Guest:
-    """Making one builds all that it needs. `log` names its kernel's log."""
+    """Making one builds all that it needs. `log` names its kernel's log.
+
+    An `image` is booted in place of the rig's own kernel of that name.
+    """
 
     def __init__(self, machine: Machine, name: str, tools: Sequence[Tool],
-                 log: str, share: Path | None = None) -> None:
+                 log: str, share: Path | None = None,
+                 image: Path | None = None) -> None:
         self.machine, self.share = machine, share
-        self.image = kernel.image(machine.arch, name)
+        self.image = image or kernel.image(machine.arch, name)
         self.files = initramfs.contents(machine.arch, name, tools)
         # `make reverts` can run one test twice at once.
         run = f"-{os.getpid()}" if kbuild.stand_in else ""

@@ -46,9 +46,8 @@ def test_packages(linux, workbench, tmp_path, boot, part):
         assert theirs and not [name for name in theirs
                                if os.path.lexists(root / name)]
 
-    guest = boot(MACHINES["skylake"], "patched", root / "usr/bin" / deb.PERF)
-    guest.image = next(root.glob("boot/vmlinuz-*"))
-    text = guest.output(SCRIPT)
+    text = boot(MACHINES["skylake"], "patched", root / "usr/bin" / deb.PERF,
+                image=deb.kernel_image(tmp_path / "deb")).output(SCRIPT)
     with part("boots"):
         assert re.match(rf"{LINUX.release}\.\d+-truecount\n", text), text
     with part("perf"):

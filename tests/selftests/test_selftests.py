@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from rig.build import programs
-from rig.host.paths import LOGS
+from rig.build import deb, programs
+from rig.host.paths import LOGS, PACKAGES
 from rig.machines import KERNELS, MACHINES, SIDES, X86
 from rig.vm.guest import SLOWDOWN
 
 from .. import tap
-from ..names import each, named
+from ..names import USUAL, each, named, rank
 from .expected import ROWS, judge
 
 # The machines on which these run too. "hidden" is the patched kernel with the
@@ -21,7 +21,8 @@ MORE = {"debug": ("haswell", "skylake", "icelake", "clearwaterforest", "rough",
                   "smp", "ht", "alderlake-e"),
         "hidden": ("haswell", "skylake", "clearwaterforest", "smp",
                    "overrun-skylake")}
-PREFIXES = {"nohz": "taskset -c 1", "debug": SLOWDOWN}
+# A distribution's kernel is still testing its ciphers when init starts.
+PREFIXES = {"nohz": "taskset -c 1", "debug": SLOWDOWN, "packaged": "sleep 5;"}
 
 
 def kernels(machine):
@@ -45,11 +46,12 @@ def test_selftest(machine, kernel, program, boot, part, only, log):
             and row.covers(machine, f"{machine}/{kernel}")]
     command = f"{PREFIXES.get(kernel, '')} /opt/selftests/{program}"
     alone = re.fullmatch(r"[\w.]+", only)
+    image = deb.kernel_image(PACKAGES) if kernel == "packaged" else None
     if kernel == "hidden":
         board, kernel = board.with_option("pmu-truth=off"), "patched"
 
     # With the other programs, a change to any would move this one's timing.
-    result = boot(board, kernel, f"selftests/{program}").run(
+    result = boot(board, kernel, f"selftests/{program}", image=image).run(
         f"{command} -r {only} 2>&1" if alone else f"{command} 2>&1")
     (LOGS / f"{log}.tap").write_text(result.stdout)
 
@@ -63,6 +65,17 @@ def test_selftest(machine, kernel, program, boot, part, only, log):
     unused = [row.test for row in rows if not alone and not any(
         fnmatchcase(case.name, row.test) for case in cases)]
     assert not unused, "these are in expected.txt, but did not run"
+
+
+@pytest.mark.packaged
+@named("packaged/{machine}/{program}")
+@each("machine, program", [
+    (machine, program) for machine, kernel, program in RUNS
+    if kernel == "patched" and MACHINES[machine].arch == X86
+    and rank(f"selftest/{machine}/{kernel}/{program}") < len(USUAL)])
+def test_packaged(machine, program, boot, part, only, log):
+    """What `make test` runs on the patched x86 kernel."""
+    test_selftest(machine, "packaged", program, boot, part, only, log)
 
 
 @named("check/expected-results")
