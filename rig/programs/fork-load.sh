@@ -7,11 +7,11 @@ set -e
 
 if [ "${1:-}" = load ]; then
 	for cpu in 0 1; do
-		taskset -c $cpu sh -c 'for i in 1 2 3 4 5; do
+		taskset -c $cpu sh -c 'for i in 1 2 3 4; do
 			awk "BEGIN { for (i = 0; i < 40000; i++); }"; done' &
 	done
 	for cpu in 2 3; do
-		seq 150 | taskset -c $cpu xargs -n 1 /bin/env true &
+		seq 200 | taskset -c $cpu xargs -n 1 /bin/env true &
 	done
 	wait
 	exit

@@ -22,9 +22,8 @@ SCRIPTS = """
 CPUS = {"record_sideband": "2"}
 # One case expects two runs of `true` to be preempted equally often.
 PREFIXES = {"stat": "chrt -f 1"}
-# The cases that cannot pass in a guest, and so must fail on both kernels. Its
-# kernel lacks CONFIG_FHANDLE, and its perf has no BPF programs.
-CANNOT_PASS = {"record": ["Cgroup sampling", "Uid sampling"]}
+# The cases that must fail on both kernels: a guest's perf has no BPF programs.
+CANNOT_PASS = {"record": ["Uid sampling"]}
 # They need bash, Python and GNU's tools, which the guest has from the host.
 RUN_SCRIPT = """
 ln -s /host/usr/bin/bash /bin/bash

@@ -469,6 +469,9 @@ TEST_F(pebs_freq, signal_for_every_sample)
 {
 	uint64_t samples;
 
+	/* If a signal takes longer than a period, the task never leaves its handler. */
+	if (slowdown() > 1)
+		self->attr.sample_freq = 4000;
 	start(self, variant->cpu_wide);
 	collect(self);
 	event_count_sigio(&self->event);
