@@ -385,6 +385,60 @@ TEST_F(pebs_demux, throttle_in_drain)
 	EXPECT_EQ(strays, 0);
 }
 
+static __attribute__((noinline)) void same_branches(int fd)
+{
+	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+	branches(0, 1000);
+	ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+/*
+ * Each round ends with the event armed, as its period is a round's branches. A
+ * late interrupt that finds it stopping must not take that for its own overflow.
+ */
+TEST_F(pebs_demux, interrupt_while_stopping)
+{
+	struct sampler *s = &self->a, *plain = &self->b;
+	struct perf_event_attr filler = period_attr(0);
+	uint64_t period = NEVER, strays = 0;
+	struct sample sample;
+
+	/* Take the first two counters. With PDist, those are never armed. */
+	filler.precise_ip = 0;
+	filler.disabled = 0;
+	filler.pinned = 1;
+	open_watched(&filler, -1);
+	open_watched(&filler, -1);
+
+	s->attr.sample_period = period;
+	s->event = event_open(&s->attr, false);
+	plain->attr = period_attr(2003 * slowdown());
+	plain->attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	plain->attr.exclude_kernel = 0;
+	plain->attr.precise_ip = 0;
+	set_rate_limit(100 * HIGH_RATE, 0);
+	start(plain);
+
+	for (int i = 0; i < 1000; i++) {
+		same_branches(s->event.fd);
+		/* Vary the phase of the interrupts. */
+		branches(0, 1 + i * 37 % 1009);
+		/* The first round also binds the calls. */
+		if (!i)
+			MUST(ioctl(s->event.fd, PERF_EVENT_IOC_RESET, 0));
+		if (i == 1) {
+			period = event_count(&s->event);
+			MUST(ioctl(s->event.fd, PERF_EVENT_IOC_PERIOD, &period));
+		}
+	}
+	finish(plain);
+
+	while (next_sample(s, &sample))
+		strays += !(sample.header.misc & PERF_RECORD_MISC_USER);
+	EXPECT_GE(plain->totals.samples, 100 / slowdown());
+	EXPECT_EQ(strays, 0);
+}
+
 /* A read counts events after the wrap, which the reload then wipes. */
 TEST_F(pebs_demux, read_while_armed)
 {
