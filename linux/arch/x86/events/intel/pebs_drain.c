@@ -1072,8 +1072,10 @@ pebs_drain(enum pebs_layout layout, void *base, u64 used, bool full, u64 enabled
 	 * A counter that stays armed puts its bit into every record of the other
 	 * events, and its own next event may be far off. Begin a new period.
 	 */
-	for_each_pebs_counter(idx, waiting & ~restart)
-		intel_pmu_pebs_disarm(cpuc->events[idx]);
+	for_each_pebs_counter(idx, waiting & ~restart) {
+		if (intel_pmu_pebs_disarm(cpuc->events[idx]))
+			intel_pmu_save_and_restart(cpuc->events[idx]);
+	}
 
 	for_each_pebs_counter(idx, tally.losers) {
 		pebs_lose_records(cpuc->events[idx], tally.lost[idx],
