@@ -96,9 +96,10 @@ def perf_package(version: str, target: Path) -> None:
 
 def kernel_image(folder: Path) -> Path:
     """The kernel out of the package in `folder`."""
-    package = min(folder.glob("linux-image-*-truecount_*.deb"), default=None)
-    if not package:
+    found = list(folder.glob("linux-image-*-truecount_*.deb"))
+    if not found:
         raise RigError(f"{folder} has no kernel. Run 'make deb' first.")
+    package = found[0]
     return next(cached("packaged-kernel", [package.name], lambda to: output([
         "sh", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar -xC "$1" ./boot',
         package, to])).glob("boot/vmlinuz-*"))

@@ -385,7 +385,7 @@ TEST_F(pebs_demux, throttle_in_drain)
 	EXPECT_EQ(strays, 0);
 }
 
-static __attribute__((noinline)) void same_branches(int fd)
+static void same_branches(int fd)
 {
 	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
 	branches(0, 1000);
