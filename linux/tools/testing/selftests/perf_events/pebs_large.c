@@ -67,6 +67,8 @@ TEST_F(pebs_large, read_without_own_record)
 	struct event event = event_open(&self->attr, false);
 	struct event rare = event_open(&rare_attr, false);
 
+	/* A context switch would bring the count up to date. */
+	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { .sched_priority = 1 });
 	event_enable(&event);
 	event_enable(&rare);
 	branches(0, BRANCHES);
@@ -257,7 +259,7 @@ static double ping_pong_strays(struct perf_event_attr *attr)
 	}
 
 	event_enable(&event);
-	for (int i = 0; i < 10000; i++) {
+	for (int i = 0; i < 25000; i++) {
 		jitter();
 		MUST(write(there[1], &byte, 1));
 		MUST(read(back[0], &byte, 1));
