@@ -139,8 +139,8 @@ static void ping_pong(const char *name, struct perf_event_attr attr, bool cpu_wi
 	/* Start from a batching event, so that backing off is paid for. */
 	work_for(50 * MS);
 	/* The fair scheduler's choices move the cost by 5%. This one has none to make. */
-	MUST(sched_setscheduler(child, SCHED_FIFO, &(struct sched_param){ 1 }));
-	MUST(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }));
+	MUST(make_realtime(child));
+	MUST(make_realtime(0));
 	before = model_read();
 	for (int i = 0; i < ROUND_TRIPS; i++) {
 		MUST(write(there[1], &byte, 1));

@@ -462,7 +462,6 @@ static uint64_t masked_pmis(void)
 
 static void play(int seed)
 {
-	struct sched_param realtime = { .sched_priority = 1 };
 	struct model_truth before, after;
 	int fds[MAX_EVENTS + 2], nr;
 	struct timespec start;
@@ -494,7 +493,7 @@ static void play(int seed)
 	pthread_barrier_init(&p.gate, NULL, 2);
 	MUST(-pthread_create(&thread, NULL, work, NULL));
 	pthread_barrier_wait(&p.gate);
-	MUST(sched_setscheduler(0, SCHED_FIFO, &realtime));
+	MUST(make_realtime(0));
 	nr = open_all(fds);
 	if (p.control != PERIODS)
 		set_rate_limit(p.max_rate, 0);

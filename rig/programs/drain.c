@@ -200,7 +200,7 @@ int main(void)
 	}
 
 	/* A context switch would drain the buffer. */
-	MUST(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { .sched_priority = 1 }));
+	MUST(make_realtime(0));
 	batches("one", 1);
 	batches("four", 4);
 	batches("all", cpuid_leaf(0xa, 0).eax >> 8 & 0xff);

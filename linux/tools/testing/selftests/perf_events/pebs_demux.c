@@ -38,7 +38,7 @@ FIXTURE_SETUP(pebs_demux)
 		SKIP(return, "%s", missing);
 
 	/* A stray context switch would drain the buffer and restart the events. */
-	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { .sched_priority = 1 });
+	make_realtime(0);
 
 	self->a.attr = period_attr(PERIOD);
 	self->a.attr.sample_type |= PERF_SAMPLE_REGS_INTR;
@@ -92,16 +92,22 @@ static void interrupt_each_record(struct perf_event_attr *attr)
 	attr->sample_regs_intr |= 1 << REG_CS;
 }
 
+/* Open an event that only counts, to keep later ones off the first free counter. */
+static int take_counter(void)
+{
+	struct perf_event_attr attr = period_attr(0);
+
+	attr.precise_ip = 0;
+	attr.disabled = 0;
+	attr.pinned = 1;
+	return open_watched(&attr, -1);
+}
+
 /* An event with records waiting moves, and another gets its counter. */
 TEST_F(pebs_demux, counter_taken)
 {
-	struct perf_event_attr filler_attr = period_attr(0);
-	int filler;
+	int filler = take_counter();
 
-	filler_attr.precise_ip = 0;
-	filler_attr.disabled = 0;
-	filler_attr.pinned = 1;
-	filler = open_watched(&filler_attr, -1);
 	self->a.attr.pinned = 1;
 	self->b.attr.sample_period = NEVER;
 	self->b.attr.wakeup_events = 1;
@@ -399,16 +405,12 @@ static void same_branches(int fd)
 TEST_F(pebs_demux, interrupt_while_stopping)
 {
 	struct sampler *s = &self->a, *plain = &self->b;
-	struct perf_event_attr filler = period_attr(0);
 	uint64_t period = NEVER, strays = 0;
 	struct sample sample;
 
-	/* Take the first two counters. With PDist, those are never armed. */
-	filler.precise_ip = 0;
-	filler.disabled = 0;
-	filler.pinned = 1;
-	open_watched(&filler, -1);
-	open_watched(&filler, -1);
+	/* With PDist, the first two counters are never armed. */
+	take_counter();
+	take_counter();
 
 	s->attr.sample_period = period;
 	s->event = event_open(&s->attr, false);

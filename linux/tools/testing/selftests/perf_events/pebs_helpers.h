@@ -151,6 +151,12 @@ static inline int move_to_cpu(int cpu)
 	return sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
+/* Keep ordinary tasks from preempting the task @pid, or with 0 the calling thread. */
+static inline int make_realtime(pid_t pid)
+{
+	return sched_setscheduler(pid, SCHED_FIFO, &(struct sched_param) { .sched_priority = 1 });
+}
+
 /* Stay on this CPU. Returns why PEBS cannot be tested on it, or NULL. */
 static inline const char *pebs_setup(void)
 {

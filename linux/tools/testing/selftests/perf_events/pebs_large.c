@@ -68,7 +68,7 @@ TEST_F(pebs_large, read_without_own_record)
 	struct event rare = event_open(&rare_attr, false);
 
 	/* A context switch would bring the count up to date. */
-	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { .sched_priority = 1 });
+	make_realtime(0);
 	event_enable(&event);
 	event_enable(&rare);
 	branches(0, BRANCHES);

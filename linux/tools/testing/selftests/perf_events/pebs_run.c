@@ -62,7 +62,7 @@ FIXTURE_SETUP(pebs_run)
 		SKIP(return, "needs a PMU that repeats itself exactly, and PEBS format 3 or later");
 
 	/* A context switch could cut a period short. */
-	MUST(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { .sched_priority = 1 }));
+	MUST(make_realtime(0));
 }
 
 FIXTURE_TEARDOWN_PARENT(pebs_run)
