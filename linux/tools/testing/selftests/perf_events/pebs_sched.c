@@ -18,6 +18,7 @@
 FIXTURE(pebs_sched) {
 	struct rate_limit saved;
 	char cgroup[64], online[64];
+	int removed_cpu;
 	struct perf_event_attr attr;
 	struct totals totals;
 	struct event event;
@@ -57,12 +58,27 @@ FIXTURE_SETUP(pebs_sched)
 	sample_owner(&self->attr);
 }
 
+/*
+ * A kernel that fails the hotplug tests can be left with a wrong idea of the CPU's
+ * PEBS configuration. An event with other fields sets that right for later tests.
+ */
+static void reconfigure_pebs(int cpu)
+{
+	struct perf_event_attr attr = period_attr(INT32_MAX);
+
+	attr.sample_type |= PERF_SAMPLE_ADDR;
+	attr.disabled = 0;
+	close(MUST(sys_perf_event_open(&attr, -1, cpu)));
+}
+
 FIXTURE_TEARDOWN_PARENT(pebs_sched)
 {
 	if (self->cgroup[0])
 		EXPECT_EQ(rmdir(self->cgroup), 0);
-	if (self->online[0])
+	if (self->online[0]) {
 		write_number(self->online, 1);
+		reconfigure_pebs(self->removed_cpu);
+	}
 	restore_rate_limit(&self->saved);
 }
 
@@ -265,6 +281,8 @@ TEST_F(pebs_sched, code_replaced)
 	event_enable(&self->event);
 	MUST(move_to_cpu(there));
 	work_for(WARM_UP);
+	/* A context switch after the code has run would flush its samples. */
+	make_realtime(0);
 	MUST(-pthread_create(&thread, NULL, run_code, &runner));
 	MUST(move_to_cpu(here));
 	while (!__atomic_load_n(&runner.done, __ATOMIC_ACQUIRE))
@@ -291,6 +309,7 @@ static int move_to_removable_cpu(FIXTURE_DATA(pebs_sched) * self)
 		return -1;
 
 	memcpy(self->online, path, sizeof(path));
+	self->removed_cpu = cpu;
 	MUST(move_to_cpu(cpu));
 	return cpu;
 }
