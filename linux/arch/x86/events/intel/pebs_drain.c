@@ -1093,7 +1093,9 @@ pebs_drain(enum pebs_layout layout, void *base, u64 used, bool full, u64 enabled
 		pebs_restart_skipped(cpuc, enabled);
 
 out:
-	cpuc->pebs_drained += records;
+	/* Other records are throttled by their PMIs, so those must be timed whole. */
+	if (steady || pebs_all_large(cpuc))
+		cpuc->pebs_drained += records;
 	if (cpuc->pebs_batch.held)
 		intel_pmu_pebs_batch_end(cpuc, records);
 }
@@ -1129,7 +1131,6 @@ pebs_drain_lone(enum pebs_layout layout, void *at, u64 used, u64 enabled,
 		return false;
 
 	pebs_add_totals(event->pmu_private, 1, iregs);
-	cpuc->pebs_drained++;
 
 	__this_cpu_write(perf_held.in_output, true);
 	pebs_setup_sample(layout, event, iregs, at, data, &perf_regs.regs);

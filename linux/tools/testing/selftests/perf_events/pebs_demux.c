@@ -359,11 +359,20 @@ TEST_F(pebs_demux, user_and_kernel)
 	EXPECT_LE(lost, collisions / 10 + hopeless);
 }
 
+/* Returns the length of a tick. */
+static uint64_t throttle_at_two_a_tick(void)
+{
+	struct timespec tick;
+
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	set_rate_limit(1500000000 / tick.tv_nsec, 0);
+	return tick.tv_nsec;
+}
+
 /* One event's last record throttles it, with the other's still to be sorted. */
 TEST_F(pebs_demux, throttle_in_drain)
 {
 	uint64_t branch = (uintptr_t)sparse_branches, samples = 0, strays = 0;
-	struct timespec tick;
 	struct sample s;
 
 	/* Past the no-ops and the decrement, or where the branch leads. */
@@ -375,9 +384,8 @@ TEST_F(pebs_demux, throttle_in_drain)
 	self->b.attr.sample_period = 40;
 	start(&self->a);
 	start(&self->b);
-	/* Two a tick. With one, no drain would hold several of an event's records. */
-	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-	set_rate_limit(1500000000 / tick.tv_nsec, 0);
+	/* With one a tick, no drain would hold several of an event's records. */
+	throttle_at_two_a_tick();
 	sparse_branches(0, 200000);
 	event_disable(&self->b.event);
 
@@ -441,6 +449,69 @@ TEST_F(pebs_demux, interrupt_while_stopping)
 	EXPECT_EQ(strays, 0);
 }
 
+/* A late interrupt must not start the counters before the kernel has turned PEBS back on. */
+TEST_F(pebs_demux, interrupt_while_resuming)
+{
+	struct sampler *s = &self->a, *plain = &self->b;
+	struct perf_event_attr attr = period_attr(NEVER);
+	uint64_t period = 61 * slowdown();
+	int idle;
+
+	attr.precise_ip = 0;
+	attr.disabled = 0;
+	idle = open_watched(&attr, -1);
+	plain->attr = period_attr(2003 * slowdown());
+	plain->attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	plain->attr.exclude_kernel = 0;
+	plain->attr.precise_ip = 0;
+	s->attr = period_attr(period);
+	s->attr.exclude_kernel = 0;
+	set_rate_limit(100 * HIGH_RATE, 0);
+	start(plain);
+	start(s);
+
+	/* Each call disables the PMU for a moment. */
+	for (int i = 0; i < 5000 / slowdown(); i++) {
+		MUST(ioctl(idle, PERF_EVENT_IOC_PERIOD, &attr.sample_period));
+		branches(0, 1 + i * 37 % 1009);
+	}
+	event_count(&s->event);
+	event_collect(&s->event, &s->attr, &s->totals);
+	s->totals = (struct totals) {};
+	branches(0, 100 * period);
+	finish(s);
+
+	EXPECT_GE(accounted(s), 90);
+}
+
+/* The leader's throttle stops a rare sibling, which is armed a third of the time. */
+TEST_F(pebs_demux, armed_at_throttle)
+{
+	struct sampler *leader = &self->a, *s = &self->b;
+	uint64_t end;
+	long where;
+
+	if (!pebs_status_is_exact())
+		SKIP(return, "needs PEBS format 3 or later");
+
+	take_counter();
+	take_counter();
+	leader->attr = period_attr(4001);
+	leader->attr.precise_ip = 0;
+	s->attr.type = PERF_TYPE_RAW;
+	s->attr.config = 0x82d0;	/* stores */
+	s->attr.sample_period = 2;
+	end = clock_ns(CLOCK_MONOTONIC) + 60 * throttle_at_two_a_tick();
+	start_together(leader, s);
+	while (clock_ns(CLOCK_MONOTONIC) < end)
+		store_and_wait(&where, 100, 7001);
+	finish(leader);
+	finish(s);
+
+	EXPECT_GT(leader->totals.lost, 20);
+	EXPECT_NEAR(accounted(s), event_count(&s->event) / 2, 10);
+}
+
 /* A read counts events after the wrap, which the reload then wipes. */
 TEST_F(pebs_demux, read_while_armed)
 {
@@ -484,7 +555,7 @@ TEST_F(pebs_demux, read_at_overflow)
 		set_rate_limit(10 * HIGH_RATE, 0);
 		event_enable(&event);
 		/* Only about one round in three thousand meets the race. */
-		for (int i = 0; i < 15000 / slowdown(); i++) {
+		for (int i = 0; !jumps && i < 30000 / slowdown(); i++) {
 			/* The last overflow is to come after the last read. */
 			for (int calls = 20 + i % 23; calls; calls--)
 				getppid();
@@ -737,6 +808,62 @@ TEST_F(pebs_demux, throttle_with_losses)
 
 	EXPECT_GT(early, 0);
 	EXPECT_GT(self->a.totals.samples, early);
+}
+
+/* A group ends while it is throttled. Its counters must not be left with PEBS on. */
+TEST_F(pebs_demux, counter_after_throttle)
+{
+	struct perf_event_attr plain = period_attr(PERIOD);
+	struct sampler next[2] = {};
+
+	plain.precise_ip = 0;
+	self->a.attr = plain;
+	self->b.attr.sample_period = NEVER;
+	throttle_at_two_a_tick();
+	branch_for_ticks(1);
+	start_together(&self->a, &self->b);
+	branches(0, 5 * PERIOD);
+	finish(&self->a);
+	EXPECT_GT(self->a.totals.lost, 0);
+
+	set_rate_limit(HIGH_RATE, 0);
+	next[0].attr = plain;
+	next[1].attr = plain;
+	start_together(&next[0], &next[1]);
+	branches(0, 100 * PERIOD);
+	for (int i = 0; i < 2; i++) {
+		finish(&next[i]);
+		EXPECT_NEAR(next[i].totals.samples, 100, 2);
+		EXPECT_NEAR(event_count(&next[i].event), 100 * PERIOD, 2);
+	}
+}
+
+/* A new period for a software event ends the throttle of its whole group. */
+TEST_F(pebs_demux, unthrottled_by_sibling)
+{
+	struct perf_event_attr timer = {
+		.size		= sizeof(timer),
+		.type		= PERF_TYPE_SOFTWARE,
+		.config		= PERF_COUNT_SW_CPU_CLOCK,
+		.sample_period	= NEVER,
+	};
+	struct sampler *s = &self->a;
+	int sibling;
+
+	never_batch(&s->attr);
+	s->event = event_open(&s->attr, false);
+	sibling = open_watched(&timer, s->event.fd);
+	throttle_at_two_a_tick();
+	branch_for_ticks(1);
+	event_enable(&s->event);
+	branches(0, 5 * PERIOD);
+	set_rate_limit(HIGH_RATE, 0);
+	MUST(ioctl(sibling, PERF_EVENT_IOC_PERIOD, &timer.sample_period));
+	branch_for_ticks(2);
+	finish(s);
+
+	EXPECT_GT(s->totals.lost, 0);
+	EXPECT_GT(s->totals.samples, 10);
 }
 
 /* A record from within a context switch interrupts, but is no cause to throttle. */

@@ -402,6 +402,38 @@ TEST_F(reader, slow_handler_lowers_max_rate)
 	}
 }
 
+static uint64_t work_done_in(uint64_t ns)
+{
+	uint64_t end = clock_ns(CLOCK_MONOTONIC) + ns, rounds;
+
+	for (rounds = 0; clock_ns(CLOCK_MONOTONIC) < end; rounds++)
+		branches(0, 1000);
+	return rounds;
+}
+
+/* With so short a period, an interrupt that is late finds many records that are no batch. */
+TEST_F(reader, short_period_leaves_cpu)
+{
+	uint64_t alone = work_done_in(ticks(10));
+
+	self->attr.sample_period = 4;
+	for (int wakeups = 0; wakeups < 2; wakeups++) {
+		struct perf_event_attr attr = self->attr;
+		struct event event;
+
+		if (wakeups)
+			attr.wakeup_events = 64;
+		else
+			attr.sample_type |= PERF_SAMPLE_DATA_PAGE_SIZE;
+		set_rate_limit(HIGH_RATE, 25);
+		event = event_open(&attr, false);
+		event_enable(&event);
+		work_done_in(ticks(10));
+		EXPECT_GT(work_done_in(ticks(10)), alone / 2);
+		event_close(&event);
+	}
+}
+
 /* A sibling's timer throttles the group, and so stops it with the PMU running. */
 TEST_F(reader, throttled_by_timer)
 {
