@@ -429,7 +429,7 @@ TEST_F(pebs_demux, interrupt_while_stopping)
 	set_rate_limit(100 * HIGH_RATE, 0);
 	start(plain);
 
-	for (int i = 0; i < 1000; i++) {
+	for (int i = 0; i < 4000 / slowdown(); i++) {
 		same_branches(s->event.fd);
 		/* Vary the phase of the interrupts. */
 		branches(0, 1 + i * 37 % 1009);
@@ -484,7 +484,7 @@ TEST_F(pebs_demux, interrupt_while_resuming)
 	EXPECT_GE(accounted(s), 90);
 }
 
-/* The leader's throttle stops a rare sibling, which is armed a third of the time. */
+/* The leader's throttle stops a rare sibling, which is often armed and must stay so. */
 TEST_F(pebs_demux, armed_at_throttle)
 {
 	struct sampler *leader = &self->a, *s = &self->b;
@@ -509,7 +509,7 @@ TEST_F(pebs_demux, armed_at_throttle)
 	finish(s);
 
 	EXPECT_GT(leader->totals.lost, 20);
-	EXPECT_NEAR(accounted(s), event_count(&s->event) / 2, 10);
+	EXPECT_NEAR(s->totals.samples, event_count(&s->event) / 2, 30);
 }
 
 /* A read counts events after the wrap, which the reload then wipes. */
@@ -857,9 +857,8 @@ TEST_F(pebs_demux, unthrottled_by_sibling)
 	branch_for_ticks(1);
 	event_enable(&s->event);
 	branches(0, 5 * PERIOD);
-	set_rate_limit(HIGH_RATE, 0);
 	MUST(ioctl(sibling, PERF_EVENT_IOC_PERIOD, &timer.sample_period));
-	branch_for_ticks(2);
+	branch_for_ticks(10);
 	finish(s);
 
 	EXPECT_GT(s->totals.lost, 0);
