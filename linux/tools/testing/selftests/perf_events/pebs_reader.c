@@ -416,7 +416,8 @@ TEST_F(reader, short_period_leaves_cpu)
 {
 	uint64_t alone = work_done_in(ticks(10));
 
-	self->attr.sample_period = 4;
+	/* Haswell refuses a period below 32. */
+	self->attr.sample_period = pebs_status_is_exact() ? 4 : 32;
 	for (int wakeups = 0; wakeups < 2; wakeups++) {
 		struct perf_event_attr attr = self->attr;
 		struct event event;
