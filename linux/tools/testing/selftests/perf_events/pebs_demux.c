@@ -399,6 +399,17 @@ TEST_F(pebs_demux, throttle_in_drain)
 	EXPECT_EQ(strays, 0);
 }
 
+/* An event without PEBS, whose interrupts come often and anywhere in the kernel. */
+static void start_interrupts(struct sampler *plain)
+{
+	plain->attr = period_attr(2003 * slowdown());
+	plain->attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	plain->attr.exclude_kernel = 0;
+	plain->attr.precise_ip = 0;
+	set_rate_limit(100 * HIGH_RATE, 0);
+	start(plain);
+}
+
 static void same_branches(int fd)
 {
 	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
@@ -422,14 +433,9 @@ TEST_F(pebs_demux, interrupt_while_stopping)
 
 	s->attr.sample_period = period;
 	s->event = event_open(&s->attr, false);
-	plain->attr = period_attr(2003 * slowdown());
-	plain->attr.config = PERF_COUNT_HW_INSTRUCTIONS;
-	plain->attr.exclude_kernel = 0;
-	plain->attr.precise_ip = 0;
-	set_rate_limit(100 * HIGH_RATE, 0);
-	start(plain);
+	start_interrupts(plain);
 
-	for (int i = 0; i < 4000 / slowdown(); i++) {
+	for (int i = 0; i < 4000; i++) {
 		same_branches(s->event.fd);
 		/* Vary the phase of the interrupts. */
 		branches(0, 1 + i * 37 % 1009);
@@ -460,14 +466,9 @@ TEST_F(pebs_demux, interrupt_while_resuming)
 	attr.precise_ip = 0;
 	attr.disabled = 0;
 	idle = open_watched(&attr, -1);
-	plain->attr = period_attr(2003 * slowdown());
-	plain->attr.config = PERF_COUNT_HW_INSTRUCTIONS;
-	plain->attr.exclude_kernel = 0;
-	plain->attr.precise_ip = 0;
 	s->attr = period_attr(period);
 	s->attr.exclude_kernel = 0;
-	set_rate_limit(100 * HIGH_RATE, 0);
-	start(plain);
+	start_interrupts(plain);
 	start(s);
 
 	/* Each call disables the PMU for a moment. */

@@ -422,6 +422,7 @@ TEST_F(reader, short_period_leaves_cpu)
 		struct perf_event_attr attr = self->attr;
 		struct event event;
 
+		/* Unlike never_batch(), the page size alone leaves auto-reload on. */
 		if (wakeups)
 			attr.wakeup_events = 64;
 		else
