@@ -33,6 +33,10 @@ def judge(case, rows, stock):
     wanted, assertion = outcome, outcome.removeprefix(STOCK_FAILS)
     if assertion != outcome:
         wanted = "fail" if stock else "pass"
+    elif outcome == "stock may fail":
+        if stock and case.result == "fail" and case.assertions():
+            return
+        wanted = "pass"
     assert case.result == wanted, f"expected.txt: {outcome}\n{case.detail}"
     if wanted == "fail":
         assert assertion != outcome, "only stock may fail"

@@ -57,9 +57,19 @@ def test_only_the_expected_result_passes(text, stock, right):
 
 def test_no_row_excuses_a_failure_on_patched():
     [case] = tap.parse(f"1..1\n{LOST}not ok 1 a\n")
-    for outcome in ("fail", "any"):
+    for outcome in ("fail", "any", "stock may fail"):
         pytest.raises(AssertionError, judge, case,
                       [Row("p", "a", "*", outcome)], False)
+
+
+def test_chance_excuses_only_an_assertion():
+    rows = [Row("p", "a", "*", "stock may fail")]
+    for text in ("ok 1 a", LOST + "not ok 1 a"):
+        judge(*tap.parse(f"1..1\n{text}\n"), rows, True)
+    for text in ("ok 1 a # SKIP why",
+                 LOST + "# a: Test terminated by timeout\nnot ok 1 a"):
+        pytest.raises(AssertionError, judge, *tap.parse(f"1..1\n{text}\n"),
+                      rows, True)
 
 
 def test_short_run_fails():
