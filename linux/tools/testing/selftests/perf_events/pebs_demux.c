@@ -839,6 +839,64 @@ TEST_F(pebs_demux, counter_after_throttle)
 	}
 }
 
+/* Leave the CPU after each of many periods, so that some end just before the switch. */
+static void overflow_and_yield(int rounds)
+{
+	struct sampler s = { .attr = period_attr(NEVER) }, other = s;
+
+	s.attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+	s.attr.exclude_kernel = 0;
+	never_batch(&s.attr);
+	start(&other);
+	start(&s);
+	for (int i = 1; i <= rounds; i++) {
+		uint64_t period = 50 * i;
+
+		MUST(ioctl(s.event.fd, PERF_EVENT_IOC_PERIOD, &period));
+		sched_yield();
+	}
+}
+
+/*
+ * A late interrupt throttles one precise event while a context switch removes
+ * another. The next task must not find that one's counter with PEBS on.
+ */
+TEST_F(pebs_demux, counter_after_switch)
+{
+	struct sampler *next[2] = { &self->a, &self->b };
+	uint64_t period = PERIOD, rounds = 0;
+	pid_t child;
+	int status;
+
+	set_rate_limit(1, 0);
+	child = MUST(fork());
+	if (!child) {
+		overflow_and_yield(400);
+		_exit(0);
+	}
+
+	for (int i = 0; i < 2; i++) {
+		next[i]->attr = period_attr(period);
+		next[i]->attr.precise_ip = 0;
+		next[i]->event = event_open(&next[i]->attr, false);
+	}
+	for (; !MUST(waitpid(child, &status, WNOHANG)); rounds++) {
+		for (int i = 0; i < 2; i++) {
+			MUST(ioctl(next[i]->event.fd, PERF_EVENT_IOC_PERIOD, &period));
+			event_enable(&next[i]->event);
+		}
+		branches(0, period + period / 2);
+		finish(next[0]);
+		finish(next[1]);
+		sched_yield();
+	}
+
+	EXPECT_EQ(status, 0);
+	EXPECT_GE(rounds, 200);
+	for (int i = 0; i < 2; i++)
+		EXPECT_EQ(next[i]->totals.samples, rounds);
+}
+
 /* A new period for a software event ends the throttle of its whole group. */
 TEST_F(pebs_demux, unthrottled_by_sibling)
 {

@@ -436,6 +436,38 @@ TEST_F(reader, short_period_leaves_cpu)
 	}
 }
 
+/* A batch can shorten the period so much that the interrupt stops and restarts the event. */
+TEST_F(reader, restart_in_interrupt)
+{
+	struct perf_event_attr attr = freq_attr(2 * HIGH_RATE / slowdown());
+	struct event event;
+
+	/* The batch must end with an interrupt, and not at the tick. */
+	attr.wakeup_events = 48;
+	event = event_open(&attr, false);
+	for (int round = 0; round < 12; round++) {
+		uint64_t count = event_count(&event), end;
+		struct totals t = {};
+
+		event_enable(&event);
+		work_for(ticks(1) + round * MS / 3);
+
+		/* The rate of branches falls to a sixteenth. */
+		end = clock_ns(CLOCK_MONOTONIC) + ticks(3) / 2;
+		while (clock_ns(CLOCK_MONOTONIC) < end) {
+			sparse_branches(0, 100);
+			branches(0, 500);
+		}
+		event_disable(&event);
+		count = event_count(&event) - count;
+		event_collect(&event, &attr, &t);
+
+		/* A restart cuts one period short, but sampling must go on. */
+		EXPECT_LE(distance(count, t.periods),
+			  3 * t.max_period + (on_model() ? 0 : count / 100));
+	}
+}
+
 /* A sibling's timer throttles the group, and so stops it with the PMU running. */
 TEST_F(reader, throttled_by_timer)
 {
