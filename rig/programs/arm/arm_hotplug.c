@@ -18,8 +18,11 @@ TEST(counts)
 		long listed = 0;
 
 		sleep_ns(WRAP + 200 * MS);
-		/* The timer is not listed while it runs, which the host can draw out. */
-		for (int tries = 0; tries < 20 && !listed; tries++)
+		/*
+		 * The timer is not listed while it runs, which the host can draw out. It
+		 * is listed twice if the queue changes while the list is read.
+		 */
+		for (int tries = 0; tries < 20 && listed != 1; tries++)
 			listed = timers();
 		EXPECT_EQ(listed, 1);
 		write_file(ONLINE, "0");
