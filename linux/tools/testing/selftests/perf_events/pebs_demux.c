@@ -917,11 +917,12 @@ TEST_F(pebs_demux, unthrottled_by_sibling)
 	event_enable(&s->event);
 	branches(0, 5 * PERIOD);
 	MUST(ioctl(sibling, PERF_EVENT_IOC_PERIOD, &timer.sample_period));
-	branch_for_ticks(10);
+	branches(0, 5 * PERIOD);
 	finish(s);
 
+	/* Each throttle comes after two samples. */
 	EXPECT_GT(s->totals.lost, 0);
-	EXPECT_GT(s->totals.samples, 10);
+	EXPECT_GE(s->totals.samples, 4);
 }
 
 /* A record from within a context switch interrupts, but is no cause to throttle. */
