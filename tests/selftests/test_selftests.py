@@ -2,6 +2,7 @@
 """The kernel's selftests, each program in a guest of its own."""
 
 import re
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import pytest
@@ -23,6 +24,8 @@ MORE = {"debug": ("haswell", "skylake", "icelake", "clearwaterforest", "rough",
                    "overrun-skylake")}
 # A distribution's kernel is still testing its ciphers when init starts.
 PREFIXES = {"nohz": "taskset -c 1", "debug": SLOWDOWN, "packaged": "sleep 5;"}
+# Stock logs this if a late PMI throttles an event that is stopping.
+LATE_THROTTLE = re.compile(r"WARNING:[^\n]*x86_pmu_stop.*?end trace", re.S)
 
 
 def kernels(machine):
@@ -61,6 +64,8 @@ def test_selftest(machine, kernel, program, boot, part, only, log):
             judge(case, rows, kernel == "stock")
             if case.result == "skip":
                 pytest.skip(case.detail.rpartition("SKIP")[2].strip())
+    if (kernel, program) == ("stock", "pebs_demux"):
+        result = replace(result, console=LATE_THROTTLE.sub("", result.console))
     assert not result.trouble(board.harmless)
     unused = [row.test for row in rows if not alone and not any(
         fnmatchcase(case.name, row.test) for case in cases)]
