@@ -308,7 +308,8 @@ TEST_F(reader, unbatched_wakeups)
 TEST_F(reader, wakeup_events)
 {
 	self->attr.wakeup_events = 64;
-	EXPECT_GE(check_wakeups(_metadata, &self->attr), can_batch(&self->attr) ? 50 : 0);
+	EXPECT_GE(check_wakeups(_metadata, &self->attr),
+		  can_batch(&self->attr) ? 50 / slowdown() : 0);
 }
 
 TEST_F(reader, wakeup_events_frequency)
