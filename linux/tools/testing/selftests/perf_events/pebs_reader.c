@@ -700,7 +700,7 @@ FIXTURE_TEARDOWN_PARENT(prompt)
 /* The reader sleeps in poll(), and preempts the task that it watches. */
 TEST_F(prompt, reader)
 {
-	uint64_t before, first_record = model_records();
+	uint64_t before, early = 0, first_record = model_records();
 	struct perf_event_attr attr = period_attr(PERIOD);
 	struct pollfd pollfd = { .events = POLLIN };
 	struct totals t = {};
@@ -727,11 +727,16 @@ TEST_F(prompt, reader)
 	while (!(pollfd.revents & POLLHUP)) {
 		MUST(poll(&pollfd, 1, -1));
 		event_collect(&event, &attr, &t);
+		/* After two empty batches at its start, an event backs off for 64 samples. */
+		if (!early && t.samples >= SAMPLES / 20) {
+			early = t.samples;
+			before = pmis();
+		}
 	}
 	MUST(wait(NULL));
 
 	if (can_batch(&attr))
-		EXPECT_LE(variant->samples_per_pmi * (pmis() - before), t.samples);
+		EXPECT_LE(variant->samples_per_pmi * (pmis() - before), t.samples - early);
 	EXPECT_ALL(t.owned);
 	EXPECT_EQ(t.wrong_task, 0);
 	EXPECT_EQ(t.lost, 0);
