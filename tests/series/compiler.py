@@ -60,8 +60,11 @@ def compile_for(config, commit, files):
 
 
 def warnings_in(log):
-    """Without line numbers, or the relative path that ccache may add."""
-    return Counter(re.sub(r":\d+|^(\.\./)+linux/", "", line)
+    """Without line numbers, or the path of the tree.
+
+    ccache may make that relative, or repeat the one of another clone.
+    """
+    return Counter(re.sub(r":\d+|^(\.\./)+linux/|^/.*?/stock/linux/", "", line)
                    for line in log.splitlines()
                    if re.search(r"(warning|error):", line, re.I))
 

@@ -3,12 +3,13 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from rig.build.kbuild import ONE_PASS
 from rig.host.cache import digest
 from rig.host.paths import BUILD, CACHE, PROGRAMS, RIG, ROOT
 from rig.host.proc import attempt, output
-from rig.series import patches, trees
+from rig.series import backport, patches, trees
 from rig.series.projects import LINUX, QEMU
 
 from ..names import each, named
@@ -40,6 +41,12 @@ def complaints(command, cwd, stdin=""):
     return f"{done.stdout}{done.stderr}failed" if done.returncode else ""
 
 
+def unplaced(files):
+    """Each stable release has the same hunks at other line numbers."""
+    return {path: replace(file, text=backport.unplaced(file.text))
+            for path, file in files.items()}
+
+
 @named("check/round-trip/{project.name}")
 @each_project
 def test_round_trip(project):
@@ -47,8 +54,8 @@ def test_round_trip(project):
     stored = patches.read(project)
     back = patches.from_commits(project, stored, patches.to_commits(
         project, stored, trees.base_of(project)))
-    stored = patches.read_files(project)
-    back = patches.differences(project, back)
+    stored = unplaced(patches.read_files(project))
+    back = unplaced(patches.differences(project, back))
     assert [path for path in sorted({*stored, *back})
             if stored.get(path) != back.get(path)] == []
 

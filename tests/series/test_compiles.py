@@ -31,3 +31,12 @@ def test_each_commit(linux, part):
     compiler.check(compiler.CONFIGS, [
         (f"{name}/", f"{commit}^", commit)
         for name, commit in trees.commits(LINUX)], part)
+
+
+@named("check/series/any-clone")
+def test_warning_is_the_same_in_any_clone():
+    assert compiler.warnings_in("".join(
+        f"{tree}include/linux/a.h:{line}:5: warning: b\n"
+        for line, tree in enumerate([
+            "", "../../linux/", "/other clone/build/6.12/stock/linux/"]))
+    ) == {"include/linux/a.h: warning: b": 3}
