@@ -306,9 +306,11 @@ static void targets(void)
 	sample_costs();
 	ping_pong("switch_task", cycles_attr(4000), false);
 	ping_pong("switch_inherit", inherit, false);
+	/* Stock needs no such hook for the next two, so wait until they are off. */
+	sleep(2);
 	ping_pong("switch_cpu", cycles_attr(4000), true);
-	ping_pong("switch_fixed", fixed_attr(4000), true);
 	ping_pong("switch_wakeup", wakeup, true);
+	ping_pong("switch_fixed", fixed_attr(4000), true);
 	steps();
 	sleeper("sleeper_task", false);
 	sleeper("sleeper_cpu", true);

@@ -141,8 +141,6 @@ void perf_batch_init(struct perf_event *event, bool large)
 {
 	struct perf_batch *batch = &event->hw.batch;
 
-	event->attach_state |= PERF_ATTACH_SCHED_CB;
-
 	if (large) {
 		batch->state = PERF_BATCH_LARGE;
 	} else if (event->attr.freq) {
@@ -263,10 +261,13 @@ void perf_batch_ended(struct perf_event *event, unsigned int samples, unsigned i
  * The records of a short process cut the batches down to a sample or so. Those take
  * a few hundred instructions more than an interrupt, which is nothing beside the
  * fork, the exec and the exit. So let each exit pay for some, and save the NMIs.
+ * One that came before the event was steady counts too, or its first batches could
+ * use up their credit before the next. A task does not pay for the exits of others.
  */
 void perf_batch_task_exited(struct perf_event *event)
 {
-	perf_batch_input(event, PERF_BATCH_EXIT, 0);
+	if (!(event->attach_state & PERF_ATTACH_TASK))
+		perf_batch_input(event, PERF_BATCH_EXIT, 0);
 }
 
 /*

@@ -20,6 +20,23 @@ void __perf_flush_samples(enum perf_flush_reason reason)
 		__this_cpu_read(perf_held.pmu)->flush_samples(reason);
 }
 
+/*
+ * An adaptive event of a CPU needs a hook in each context switch, but none of the
+ * work that perf_sched_events turns on. While that key is on, as it is for any
+ * event of a task, its hooks do the job of those here.
+ */
+DEFINE_STATIC_KEY_DEFERRED_FALSE(perf_batch_cpu_events, HZ);
+
+void perf_batch_sched_out(struct task_struct *next)
+{
+	perf_flush_for_switch(PERF_FLUSH_SWITCH, next);
+}
+
+void perf_batch_sched_in(struct task_struct *task)
+{
+	perf_flush_for_switch(PERF_FLUSH_SWITCH_IN, task);
+}
+
 static void perf_flush_here(void *unused)
 {
 	perf_flush_samples(PERF_FLUSH_CONTROL);

@@ -557,8 +557,11 @@ void intel_pmu_pebs_batch_end(struct cpu_hw_events *cpuc, unsigned int records)
 	/* A throttle in the middle of a drain can have stopped some. */
 	for_each_pebs_counter(idx, held & cpuc->pebs_enabled) {
 		pebs_set_reload(cpuc, cpuc->events[idx], 0);
+		if (__this_cpu_read(perf_held.exited))
+			perf_batch_task_exited(cpuc->events[idx]);
 		perf_batch_ended(cpuc->events[idx], records, hweight64(held) - 1);
 	}
+	__this_cpu_write(perf_held.exited, false);
 }
 
 /* End the batch. Only if @renew, or if the PMU was disabled, can another begin before a PMI. */
@@ -591,12 +594,7 @@ void intel_pmu_pebs_batch_flush(struct cpu_hw_events *cpuc)
 /* Can a steady batch go on although the current task changes its ids or its code? */
 static bool pebs_outlasts_task_change(struct cpu_hw_events *cpuc)
 {
-	int idx;
-
 	if (current->exit_state) {
-		for_each_pebs_counter(idx, cpuc->pebs_batch.held)
-			perf_batch_task_exited(cpuc->events[idx]);
-
 		/* The task can lose its PID at any moment from now on. */
 		if (x86_pmu.arch_pebs)
 			return false;
