@@ -6,6 +6,7 @@
  */
 #define _GNU_SOURCE
 
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/timex.h>
 
@@ -606,6 +607,57 @@ TEST_F(moment, forks)
 	stop(self);
 
 	expect_own_tasks(_metadata, self, NULL);
+}
+
+/* Each sample is followed by another record, which ends its batch. */
+static void lone_samples(int samples)
+{
+	for (int i = 0; i < samples; i++) {
+		run_as(0, 1000 * MS / RATE);
+		MUST(prctl(PR_SET_NAME, "moment"));
+	}
+}
+
+static uint64_t samples_so_far(FIXTURE_DATA(moment) * self)
+{
+	struct moment m;
+
+	while (next(self, &m))
+		;
+	return self->samples;
+}
+
+/* However far the next exit is when a backoff ends, the last one has to pay for the batches. */
+TEST_F(moment, forks_after_backoff)
+{
+	uint64_t interrupts = 0, samples = 0;
+
+	if (pebs_is_architectural())
+		SKIP(return, "an exit ends each batch of architectural PEBS");
+
+	self->attr.comm = 1;
+	start(self, true);
+	for (int phase = 0; phase < 6; phase++) {
+		lone_samples(50 + 2 * phase);
+		for (int i = 0; i < 12; i++) {
+			/* The backoff is over by now. */
+			if (i == 8) {
+				interrupts -= pmis();
+				samples -= samples_so_far(self);
+			}
+			if (!MUST(fork()))
+				_exit(0);
+			MUST(wait(NULL));
+			lone_samples(10);
+		}
+		interrupts += pmis();
+		samples += samples_so_far(self);
+	}
+	stop(self);
+
+	self->pmis = interrupts;
+	self->samples = samples;
+	expect_batched(_metadata, self);
 }
 
 /* Each stay has two parts, of one and three quarters, which the periods have to show. */
