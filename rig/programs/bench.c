@@ -6,11 +6,14 @@
  */
 #include "costs.h"
 
+#include <linux/futex.h>
+
 #define RUN		(400 * MS)
 #define TICK		(4 * MS)
 /* The kernel's own periodic work can fall into any one run. */
 #define TRIES		2
 #define ROUND_TRIPS	20000
+#define THREADS		400
 
 static void report(const char *what, const char *which, double value)
 {
@@ -168,6 +171,47 @@ static void ping_pong(const char *name, struct perf_event_attr attr, bool cpu_wi
 		event_close(&event);
 }
 
+static int short_thread(void *unused)
+{
+	branches(0, 50000);
+	return 0;
+}
+
+/* Each thread lives for about one sample of each of four events. */
+static void thread_cost(const char *name, bool cpu_wide)
+{
+	static char stack[1 << 16] __attribute__((aligned(16)));
+	struct perf_event_attr attr = fixed_attr(10000);
+	struct event events[4];
+	uint64_t before;
+	int running;
+
+	attr.inherit = !cpu_wide;
+	attr.wakeup_events = 100;
+	for (int i = 0; i < ARRAY_SIZE(events); i++) {
+		attr.task = !i;
+		attr.sample_period += 101;
+		events[i] = event_open(&attr, cpu_wide);
+		event_enable(&events[i]);
+	}
+
+	MUST(make_realtime(0));
+	before = model_read().kernel_insns;
+	for (int i = 0; i < THREADS; i++) {
+		running = 1;
+		MUST(clone(short_thread, stack + sizeof(stack), CLONE_VM | CLONE_FS | CLONE_FILES |
+			   CLONE_SIGHAND | CLONE_THREAD | CLONE_CHILD_CLEARTID,
+			   NULL, NULL, NULL, &running));
+		while (__atomic_load_n(&running, __ATOMIC_RELAXED))
+			syscall(SYS_futex, &running, FUTEX_WAIT, 1, NULL);
+	}
+	report(name, "insns", (double)(model_read().kernel_insns - before) / THREADS);
+	MUST(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){}));
+
+	for (int i = 0; i < ARRAY_SIZE(events); i++)
+		event_close(&events[i]);
+}
+
 static void run_until(void (*loop)(long, uint64_t), uint64_t rounds, uint64_t end)
 {
 	while (clock_ns(CLOCK_MONOTONIC) < end)
@@ -317,6 +361,8 @@ static void targets(void)
 	group_cost("group_count", 0);
 	group_cost("group_precise", 2);
 	ping_pong("switch_large", large, false);
+	thread_cost("thread_cpu", true);
+	thread_cost("thread_inherit", false);
 }
 
 /* Each argument is a rate. The limit is what full buffers cost. */

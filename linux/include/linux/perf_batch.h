@@ -14,7 +14,8 @@
  * driver also fills in perf_held, with the least of perf_batch_ticks(), and calls
  * perf_batch_account() for each sample, and for each event perf_batch_count() and
  * perf_batch_ended(). It calls perf_batch_task_left() when it removes a frequency
- * event for a context switch.
+ * event for a context switch. If perf_held.exited is set at the end of such a batch,
+ * it calls perf_batch_process_exited() for each event, and clears the flag.
  */
 #ifndef _LINUX_PERF_BATCH_H
 #define _LINUX_PERF_BATCH_H
@@ -60,7 +61,7 @@ void perf_batch_account(struct perf_event *event, u64 time);
 bool perf_batch_is_settling(struct perf_event *event);
 void perf_batch_task_left(struct perf_event *event);
 u64 perf_batch_brief_period(struct perf_event *event);
-void perf_batch_task_exited(struct perf_event *event);
+void perf_batch_process_exited(struct perf_event *event, unsigned int nr_events);
 void perf_batch_ended(struct perf_event *event, unsigned int samples, unsigned int others);
 void perf_sample_events_took(u64 len_ns, unsigned int samples);
 void perf_large_batch_took(u64 len_ns);

@@ -40,7 +40,7 @@ enum perf_flush_reason {
  * @ticks:	with PERF_FLUSH_TICK, the number of ticks until the one that flushes
  * @limit:	with PERF_FLUSH_WRITE, the most samples that can wait
  * @writes:	with PERF_FLUSH_WRITE, the other records since the batch began
- * @exited:	a task has exited on this CPU since a batch last ended
+ * @exited:	a process has exited on this CPU since the driver last cleared this
  * @cgroup:	the samples may have PERF_SAMPLE_CGROUP
  * @in_output:	the PMU is outputting samples from its buffer just now
  */

@@ -78,6 +78,7 @@ static unsigned long perf_batch_watermark(struct perf_buffer *rb, bool large)
  * The state of an adaptive event, once @input has happened to it. @samples is
  * the size of the batch for PERF_BATCH_ENDED, and that of the stay for
  * PERF_BATCH_BRIEF_STAY, which leads straight to STEADY if the event owes no credit.
+ * For PERF_BATCH_EXIT, it is the credit.
  *
  *              short gap               PERF_BATCH_ENTRY_CREDIT
  *            ------------>            ------------------------->
@@ -107,7 +108,7 @@ struct perf_batch perf_batch_next(struct perf_batch batch, enum perf_batch_input
 		if (input == PERF_BATCH_BRIEF_STAY)
 			credit++;
 		if (input == PERF_BATCH_EXIT)
-			credit += PERF_BATCH_EXIT_CREDIT;
+			credit += umin(samples, PERF_BATCH_EXIT_CREDIT);
 		credit = min(credit, PERF_BATCH_MAX_CREDIT);
 		if (credit <= 0) {
 			state = PERF_BATCH_SETTLING;
@@ -143,7 +144,8 @@ void perf_batch_init(struct perf_event *event, bool large)
 
 	if (large) {
 		batch->state = PERF_BATCH_LARGE;
-	} else if (event->attr.freq) {
+	} else if (event->attr.freq || event->parent) {
+		/* A new task has to show that it lives long enough for a batch. */
 		batch->state = PERF_BATCH_SPARSE;
 	} else {
 		/* A fixed period has nothing to settle. */
@@ -262,12 +264,15 @@ void perf_batch_ended(struct perf_event *event, unsigned int samples, unsigned i
  * a few hundred instructions more than an interrupt, which is nothing beside the
  * fork, the exec and the exit. So let each exit pay for some, and save the NMIs.
  * One that came before the event was steady counts too, or its first batches could
- * use up their credit before the next. A task does not pay for the exits of others.
+ * use up their credit before the next.
+ *
+ * Only an event of a CPU gets the credit. It shares that with the rest of the
+ * batch's @nr_events, as each of them adds to the cost.
  */
-void perf_batch_task_exited(struct perf_event *event)
+void perf_batch_process_exited(struct perf_event *event, unsigned int nr_events)
 {
 	if (!(event->attach_state & PERF_ATTACH_TASK))
-		perf_batch_input(event, PERF_BATCH_EXIT, 0);
+		perf_batch_input(event, PERF_BATCH_EXIT, PERF_BATCH_EXIT_CREDIT / nr_events);
 }
 
 /*

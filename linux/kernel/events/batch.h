@@ -36,7 +36,7 @@ enum perf_batch_input {
 	PERF_BATCH_DRIFTED,
 	/* The event's task has left the CPU, after only a few samples. */
 	PERF_BATCH_BRIEF_STAY,
-	/* A task has exited since the last batch ended. */
+	/* A process has exited since the last steady batch ended. */
 	PERF_BATCH_EXIT,
 	PERF_BATCH_NR_INPUTS,
 };

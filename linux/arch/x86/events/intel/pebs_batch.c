@@ -558,7 +558,7 @@ void intel_pmu_pebs_batch_end(struct cpu_hw_events *cpuc, unsigned int records)
 	for_each_pebs_counter(idx, held & cpuc->pebs_enabled) {
 		pebs_set_reload(cpuc, cpuc->events[idx], 0);
 		if (__this_cpu_read(perf_held.exited))
-			perf_batch_task_exited(cpuc->events[idx]);
+			perf_batch_process_exited(cpuc->events[idx], hweight64(held));
 		perf_batch_ended(cpuc->events[idx], records, hweight64(held) - 1);
 	}
 	__this_cpu_write(perf_held.exited, false);
