@@ -72,7 +72,7 @@ static struct program {
 	pthread_barrier_t gate;
 	pid_t worker;
 	bool done;
-	uint64_t first_ns, second_ns, bad_reads, wakeups, took;
+	uint64_t first_ns, second_ns, bad_reads, wakeups, took, disarmed;
 } p;
 
 /* Each loop has a load, a store and a branch in @gap + 4 instructions. */
@@ -423,6 +423,7 @@ static void report(int seed, uint64_t pmis, uint64_t insns, uint64_t user_insns)
 	printf("seed=%d habit=%d work=%d noise=%d control=%d cpu_wide=%d max_rate=%ld took=%lu",
 	       seed, p.habit, p.work, p.noise, p.control, p.cpu_wide, p.max_rate, p.took);
 	printf(" grouped=%d extra=%d user_insns=%lu", p.grouped, p.extra, user_insns);
+	printf(" disarmed=%lu", model_disarmed() - p.disarmed);
 	printf(" phases=%d first=%lu second=%lu pmis=%lu insns=%lu bad_reads=%lu wakeups=%lu\n",
 	       p.phases, p.first_ns, p.second_ns, pmis, insns, p.bad_reads, p.wakeups);
 
@@ -489,6 +490,8 @@ static void play(int seed)
 		set_rate_limit(p.max_rate, 0);
 	else
 		p.max_rate = HIGH_RATE;
+
+	p.disarmed = model_disarmed();
 
 	/* Start at the same point of a tick on both kernels. */
 	p.took = (clock_ns(CLOCK_MONOTONIC) / TICK + 2) * TICK + rand() % TICK;

@@ -117,8 +117,11 @@ def weight_faults(stock: Seen, patched: Seen, old: Figures,
     # A new period cuts the old one short.
     period = max(old["max_period"], new["max_period"])
     share = 0.05 if new["freq"] or stock.whole["control"] == PERIODS else 0
+    # On either kernel, a stop between a wrap and its record drops a period.
+    # The model counts those, and more than a few would not be chance.
+    dropped = new["pmu_lost"] + min(patched.whole["disarmed"], 3)
     if (old["samples"] and unsampled(new) > unsampled(old)
-            + (2 + new["pmu_lost"]) * period + new["count"] * share):
+            + (2 + dropped) * period + new["count"] * share):
         yield "the periods stand for less of the count"
 
     share_of_first = (stock.whole["first"]

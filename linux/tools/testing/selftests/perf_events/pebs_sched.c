@@ -322,10 +322,25 @@ static int move_to_removable_cpu(FIXTURE_DATA(pebs_sched) * self)
 	return cpu;
 }
 
+/* The model keeps this figure for each CPU. */
+static uint64_t disarmed_anywhere(void)
+{
+	int here = sched_getcpu();
+	uint64_t sum = 0;
+
+	for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++) {
+		if (!move_to_cpu(cpu))
+			sum += model_disarmed();
+	}
+	MUST(move_to_cpu(here));
+	return sum;
+}
+
 /* The event follows its task off the CPU, and back. */
 TEST_F(pebs_sched, hotplug_task)
 {
 	int cpu = move_to_removable_cpu(self);
+	uint64_t disarmed = disarmed_anywhere();
 
 	if (cpu < 0)
 		SKIP(return, "needs two CPUs and CPU hotplug");
@@ -340,7 +355,7 @@ TEST_F(pebs_sched, hotplug_task)
 	work_for(stint(self));
 
 	event_disable(&self->event);
-	expect_consistent(_metadata, self, 0);
+	expect_consistent(_metadata, self, disarmed_anywhere() - disarmed);
 	EXPECT_GT(self->totals.samples, self->samples_before + 200);
 	expect_batched(_metadata, self, variant->samples_per_pmi);
 }
@@ -349,14 +364,16 @@ TEST_F(pebs_sched, hotplug_task)
 TEST_F(pebs_sched, hotplug_cpu)
 {
 	int cpu = move_to_removable_cpu(self);
+	uint64_t disarmed;
 
 	if (cpu < 0)
 		SKIP(return, "needs two CPUs and CPU hotplug");
 
 	start(self, MUST(sys_perf_event_open(&self->attr, -1, cpu)));
 	work_for(stint(self));
+	disarmed = model_disarmed() - self->disarmed;
 	write_number(self->online, 0);
-	expect_consistent(_metadata, self, 0);
+	expect_consistent(_metadata, self, disarmed);
 
 	write_number(self->online, 1);
 	MUST(move_to_cpu(cpu));
