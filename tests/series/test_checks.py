@@ -5,7 +5,6 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from rig.build.kbuild import ONE_PASS
 from rig.host.cache import digest
 from rig.host.paths import BUILD, CACHE, PROGRAMS, RIG, ROOT
 from rig.host.proc import attempt, output
@@ -107,12 +106,6 @@ def test_stable(linux, part):
             assert STABLE in body
             assert re.search(r"^Fixes: [0-9a-f]{12} ", body, re.M)
             assert len(re.findall(r"^(?!--- |\+\+\+ )[-+ ]", diff, re.M)) < 100
-
-
-@named("check/one-pass")
-def test_one_pass(linux):
-    """The variant that only `make bench` builds keeps up with the series."""
-    assert not complaints(["git", "apply", "--check", ONE_PASS], linux)
 
 
 @named("check/lint/{name}")

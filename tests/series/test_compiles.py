@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from rig.build import perf, programs
+from rig.build import kbuild, perf, programs
 from rig.machines import ARM, X86
 from rig.series import trees
 from rig.series.projects import LINUX
@@ -24,6 +24,14 @@ def test_whole_series(linux, part):
     with part("tools/warnings"):
         assert [text for text in compiler.warnings_in(log) if ".h:" in text
                 or Path(text.partition(":")[0]).name in ours] == []
+
+
+@named("check/one-pass")
+def test_one_pass(linux):
+    """The variant that only `make bench` boots keeps up with the series."""
+    drain = "arch/x86/events/intel/pebs_drain"
+    assert f"{drain}.o" in compiler.compile_for(
+        compiler.CONFIGS[0], kbuild.tree_id("one-pass"), [f"{drain}.c"])
 
 
 @named("check/compile")
